@@ -1,0 +1,35 @@
+package slurm
+
+// Variables, as patterns for [environ.Env.Without].
+var (
+	// RequestVariables echo the job's options, and srun reads them as its own. They must go before a
+	// step can ask for a whole node.
+	RequestVariables = []string{
+		"SLURM_GPUS", "SLURM_GPUS_PER_*", "SLURM_GPU_BIND", "SLURM_NTASKS_PER_*", "SLURM_CPUS_PER_*",
+		"SLURM_MEM_PER_*", "SLURM_DISTRIBUTION", "SLURM_TRES_PER_TASK", "SLURM_TRES_BIND", "SLURM_GRES",
+		"SLURM_CPU_BIND*", "SLURM_EXACT", "SLURM_EXCLUSIVE", "SLURM_OVERLAP", "SLURM_HINT", "SLURM_LABELIO",
+		"SRUN_CPUS_PER_TASK",
+	}
+
+	// RankVariables place a process in a step. A framework that finds them takes the task for one
+	// rank of many, and waits for the others.
+	RankVariables = []string{
+		"SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID", "SLURM_GTIDS", "SLURM_NTASKS", "SLURM_NPROCS",
+		"SLURM_NTASKS_PER_NODE", "SLURM_TASK_PID", "SLURM_STEP*", "SLURM_SRUN_*", "SLURM_PMI*", "SLURM_CPU_BIND*",
+	}
+
+	// NodeVariables are true only on the node where they were set.
+	NodeVariables = []string{"SLURMD_NODENAME", "SLURM_CPUS_ON_NODE", "SLURM_GPUS_ON_NODE", "SLURM_TOPOLOGY_ADDR"}
+
+	// FirstNodeVariables describe the first node, and Slurm does not correct them on the others.
+	FirstNodeVariables = []string{"SLURM_JOB_GPUS"}
+)
+
+// TaskDefaults keep a task on its own node, unless the user has set them. Left alone, mpirun would
+// spread over the job, and it or a script's own srun would wait for ever behind the agents.
+var TaskDefaults = []string{
+	"OMPI_MCA_ras=^slurm", "OMPI_MCA_plm=^slurm", // Open MPI 4
+	"PRTE_MCA_ras=^slurm", "PRTE_MCA_plm=^slurm", // Open MPI 5
+	"HYDRA_RMK=user", "HYDRA_LAUNCHER=fork", // MPICH
+	"SLURM_IMMEDIATE=10",
+}

@@ -1,0 +1,11 @@
+package job
+
+// Grant is a job's part of one node, as the scheduler states it.
+type Grant struct {
+	CPUs       int
+	Mem        Size // 0 if the scheduler does not count memory
+	GPUs       int
+	GPUIndexes []int // node-wide; nil if the scheduler does not say
+	// SharedGPU is true if the job holds a part of a GPU in place of whole ones.
+	SharedGPU bool
+}

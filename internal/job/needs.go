@@ -1,0 +1,111 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"berth/internal/diag"
+)
+
+// GPUs is an amount of GPU in millionths: none, a share of one, or a whole number.
+type GPUs int64
+
+const (
+	// OneGPU is a whole GPU.
+	OneGPU GPUs = 1_000_000
+	// DefaultGPUs means "not asked": one where there are GPUs, and otherwise none.
+	DefaultGPUs GPUs = -1
+
+	smallestShare = OneGPU / 1000
+	mostPerTask   = 1 << 20 // of GPUs or CPUs; it keeps products of them far from overflow
+)
+
+// ParseGPUs reads 0, a whole number, or a share of one GPU such as 0.25 or 1/3.
+func ParseGPUs(s string) (GPUs, error) {
+	top, bottom, isFraction := strings.Cut(s, "/")
+	if !isFraction {
+		bottom = "1"
+	}
+	if !bareNumber.MatchString(top) || !bareNumber.MatchString(bottom) || toFloat(bottom) == 0 {
+		return 0, fmt.Errorf("%q is not 0, a whole number, or a share such as 0.25", s)
+	}
+	amount := toFloat(top) / toFloat(bottom)
+	if !(amount <= mostPerTask) { // NaN too
+		return 0, fmt.Errorf("%s is too many", s)
+	}
+	// Round down, so that six sixths fit, but not for the error in a decimal such as 0.29.
+	g := GPUs(math.Floor(amount*float64(OneGPU) + 1e-6))
+	switch {
+	case g > OneGPU && g%OneGPU != 0:
+		return 0, fmt.Errorf("%s is neither a share of one GPU nor a whole number; write %d or %d", s, g.Whole(), g.Whole()+1)
+	case amount > 0 && g < smallestShare:
+		return 0, fmt.Errorf("%s is below the smallest share, %s", s, smallestShare)
+	}
+	return g, nil
+}
+
+// Whole is the number of whole GPUs, which is 0 for a share.
+func (g GPUs) Whole() int { return int(g / OneGPU) }
+
+// IsShare reports whether g is a part of one GPU.
+func (g GPUs) IsShare() bool { return g > 0 && g < OneGPU }
+
+func (g GPUs) String() string {
+	return strconv.FormatFloat(float64(g)/float64(OneGPU), 'f', -1, 64)
+}
+
+// Needs is what one task asks for. CPUs and Mem are zero when not asked: the task then gets a fair
+// part of its node, and never waits for it.
+type Needs struct {
+	GPUs GPUs
+	CPUs int // whole cores
+	Mem  Size
+}
+
+// The options that set Needs, on the command line and in #BERTH lines.
+const (
+	GPUsOption = "gpus-per-task"
+	CPUsOption = "cpus-per-task"
+	MemOption  = "mem-per-task"
+)
+
+// ErrNotANeed is returned by [Needs.Set] for any other option.
+var ErrNotANeed = errors.New("not one of --" + GPUsOption + ", --" + CPUsOption + " and --" + MemOption)
+
+// Set gives one of the options its value.
+func (n *Needs) Set(option, value string) (err error) {
+	switch option {
+	case GPUsOption:
+		n.GPUs, err = ParseGPUs(value)
+	case CPUsOption:
+		if n.CPUs, err = strconv.Atoi(value); err != nil || n.CPUs < 0 || n.CPUs > mostPerTask {
+			err = fmt.Errorf("%q is not a number of cores", value)
+		}
+	case MemOption:
+		n.Mem, err = ParseSize(value)
+	default:
+		err = ErrNotANeed
+	}
+	return err
+}
+
+// String lists what is asked for, such as "2 GPUs, 8 cores".
+func (n Needs) String() string {
+	var parts []string
+	switch {
+	case n.GPUs.IsShare():
+		parts = append(parts, n.GPUs.String()+" of a GPU")
+	case n.GPUs > 0:
+		parts = append(parts, diag.Count(n.GPUs.Whole(), "GPU"))
+	}
+	if n.CPUs > 0 {
+		parts = append(parts, diag.Count(n.CPUs, "core"))
+	}
+	if n.Mem > 0 {
+		parts = append(parts, n.Mem.String()+" of memory")
+	}
+	return strings.Join(parts, ", ")
+}

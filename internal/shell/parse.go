@@ -1,0 +1,201 @@
+package shell
+
+import (
+	"context"
+	"errors"
+	"os/exec"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// Line is what can be told of a command line without running it.
+type Line struct {
+	Calls []Call
+	// Ampersand is the offset of an & that ends the line, or 0.
+	Ampersand int
+	// Setup is true if the line does nothing but prepare its own shell, as a lone cd or export does.
+	Setup bool
+}
+
+// Call is one simple command in a line, from its program on: wrappers such as env are left out.
+type Call []Word
+
+// Word is a word of a command and its place in the line.
+type Word struct {
+	Text       string // without quotes if it is literal, and otherwise as written
+	Start, End int
+}
+
+// Program is the base name of what the call runs.
+func (c Call) Program() string { return path.Base(c[0].Text) }
+
+// Parser reads lines. It is not safe for concurrent use.
+type Parser struct {
+	bash   *syntax.Parser
+	doubts int // how often bash itself was asked
+}
+
+// NewParser returns a parser of bash.
+func NewParser() *Parser { return &Parser{bash: syntax.NewParser()} }
+
+var (
+	setupCommands = setOf("cd export source . module ml set unset ulimit umask")
+	wrappers      = setOf("env exec command nohup nice time timeout stdbuf setsid")
+)
+
+// Parse reads one line. It returns an error only if bash would not run the line either; where the
+// parser alone fails, nothing is known and the Line is empty.
+func (p *Parser) Parse(line string) (Line, error) {
+	if words := PlainWords(line); len(words) > 0 && !syntax.IsKeyword(words[0]) && !strings.Contains(words[0], "=") {
+		call := plainCall(line, words)
+		return Line{Calls: unwrap(nil, call), Setup: call.isSetup()}, nil
+	}
+	file, err := p.parse(line)
+	if err != nil {
+		if p.bashRefuses(line) {
+			return Line{}, err
+		}
+		return Line{}, nil
+	}
+	parsed := Line{Setup: len(file.Stmts) > 0}
+	for _, stmt := range file.Stmts {
+		parsed.Setup = parsed.Setup && isSetup(line, stmt)
+		if parsed.Ampersand = 0; stmt.Background {
+			parsed.Ampersand = int(stmt.Semicolon.Offset())
+		}
+	}
+	syntax.Walk(file, func(node syntax.Node) bool {
+		if call, ok := node.(*syntax.CallExpr); ok {
+			parsed.Calls = unwrap(parsed.Calls, callOf(line, call))
+		}
+		return true
+	})
+	return parsed, nil
+}
+
+// ArgvCalls is [Line.Calls] for a command that needs no parsing. Places are those in Join(argv).
+func ArgvCalls(argv []string) []Call {
+	call := make(Call, len(argv))
+	for i, word := range argv {
+		start, spelt := 0, Join(argv[:1])
+		if i > 0 {
+			start, spelt = call[i-1].End+1, Quote(word)
+		}
+		call[i] = Word{word, start, start + len(spelt)}
+	}
+	return unwrap(nil, call)
+}
+
+// deepest bounds the nesting that is parsed, as the parser recurses on it.
+const deepest = 1000
+
+func (p *Parser) parse(line string) (*syntax.File, error) {
+	if len(line) > deepest && strings.Count(line, "(")+strings.Count(line, "{") > deepest {
+		return nil, errors.New("too many brackets to read")
+	}
+	file, err := p.bash.Parse(strings.NewReader(line), "")
+	if e, ok := errors.AsType[syntax.ParseError](err); ok {
+		return nil, errors.New(e.Text)
+	}
+	return file, err
+}
+
+// bashRefuses asks bash, which has the last word on its syntax. It does not ask for ever: a long
+// file of lines that only bash understands must not cost a process each.
+func (p *Parser) bashRefuses(line string) bool {
+	if p.doubts++; p.doubts > 100 {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	check := exec.CommandContext(ctx, "bash", "--norc", "-O", "extglob", "-n")
+	check.Stdin, check.Env = strings.NewReader(line), []string{}
+	// An unfinished here-document is only a warning to bash, but its text would be run as tasks.
+	complaint, _ := check.CombinedOutput()
+	return len(complaint) > 0
+}
+
+func plainCall(line string, words []string) Call {
+	call := make(Call, len(words))
+	end := 0
+	for i, word := range words {
+		start := end + strings.Index(line[end:], word)
+		end = start + len(word)
+		call[i] = Word{word, start, end}
+	}
+	return call
+}
+
+func callOf(line string, expr *syntax.CallExpr) Call {
+	call := make(Call, len(expr.Args))
+	for i, arg := range expr.Args {
+		start, end := int(arg.Pos().Offset()), int(arg.End().Offset())
+		text, ok := literal(arg.Parts)
+		if !ok {
+			text = line[start:end]
+		}
+		call[i] = Word{text, start, end}
+	}
+	return call
+}
+
+func literal(parts []syntax.WordPart) (text string, ok bool) {
+	for _, part := range parts {
+		switch part := part.(type) {
+		case *syntax.Lit:
+			text += strings.ReplaceAll(part.Value, `\`, "")
+		case *syntax.SglQuoted:
+			text += part.Value
+		case *syntax.DblQuoted:
+			inner, ok := literal(part.Parts)
+			if !ok {
+				return "", false
+			}
+			text += inner
+		default:
+			return "", false
+		}
+	}
+	return text, true
+}
+
+// unwrap appends to calls what call runs in the end: for "env A=1 nice -n 5 prog x", "prog x".
+func unwrap(calls []Call, call Call) []Call {
+	for len(call) > 0 && wrappers[call.Program()] {
+		if len(call) > 1 && call[0].Text == "command" && strings.EqualFold(call[1].Text, "-v") {
+			return calls // only a question
+		}
+		program := slices.IndexFunc(call[1:], func(w Word) bool {
+			return w.Text != "" && !strings.ContainsAny(w.Text[:1], "-0123456789") && !strings.Contains(w.Text, "=")
+		})
+		if program < 0 {
+			return calls
+		}
+		call = call[1+program:]
+	}
+	if len(call) == 0 {
+		return calls
+	}
+	return append(calls, call)
+}
+
+func (c Call) isSetup() bool {
+	return len(c) == 0 || setupCommands[c[0].Text] || len(c) > 1 && c[1].Text == "activate"
+}
+
+func isSetup(line string, stmt *syntax.Stmt) bool {
+	if len(stmt.Redirs) > 0 {
+		return false
+	}
+	switch cmd := stmt.Cmd.(type) {
+	case *syntax.DeclClause, *syntax.FuncDecl:
+		return true
+	case *syntax.CallExpr:
+		return callOf(line, cmd).isSetup()
+	}
+	return false
+}

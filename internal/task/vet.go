@@ -1,0 +1,118 @@
+package task
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"berth/internal/diag"
+	"berth/internal/shell"
+)
+
+// An Unwrapper rewrites a call of a scheduler's launcher as a task. It returns how many of the
+// call's first words to drop, what to write in their place, and options that ask for the same
+// resources.
+type Unwrapper func(shell.Call) (drop int, instead string, needs []string)
+
+// vet refuses lines that cannot do what their author meant, and warns of doubtful ones.
+func (l *List) vet(parser *shell.Parser, launchers map[string]Unwrapper) error {
+	var warnedOfSetup, warnedOfPaste bool
+	for i, t := range l.Tasks {
+		if i > 0 && t.Line == l.Tasks[i-1].Line {
+			continue // the same line with other values
+		}
+		line, err := parser.Parse(t.Command)
+		if err != nil {
+			return fmt.Errorf("%s%w", l.Where(t), notACommand(err))
+		}
+		if err := refuseLaunchers(t.Command, line, launchers, true); err != nil {
+			return fmt.Errorf("%s%w", l.Where(t), err)
+		}
+		if line.Ampersand > 0 {
+			return diag.Errorf("%sthe line ends with &, so its task would end before the work is done", l.Where(t)).
+				Hint("berth runs the lines side by side itself; write: %s", diag.Clip(withoutAmpersand(t.Command, line), 400))
+		}
+		if line.Setup && !warnedOfSetup && i < len(l.Tasks)-1 {
+			warnedOfSetup = true
+			l.Warnings = append(l.Warnings, fmt.Sprintf(
+				"%seach line has a shell of its own, so `%s` does nothing for the others; do it before berth run, or on each line with &&",
+				l.Where(t), diag.Clip(t.Command, 60)))
+		}
+		if name := pastedCharacter(line); name != "" && !warnedOfPaste {
+			warnedOfPaste = true
+			l.Warnings = append(l.Warnings, fmt.Sprintf(
+				"%sthe line has %s, which bash takes as part of a word; if it was pasted from a document, type it again", l.Where(t), name))
+		}
+	}
+	return nil
+}
+
+func notACommand(cause error) error {
+	return diag.Errorf("the line is not a whole bash command: %w", cause).
+		Hint("each line is one task; put a command of several lines in a script, or end its lines with \\")
+}
+
+func withoutAmpersand(command string, line shell.Line) string {
+	if line.Ampersand > 0 {
+		command = command[:line.Ampersand]
+	}
+	return strings.TrimSpace(command)
+}
+
+// refuseLaunchers returns an error that shows command without its launcher, if it has one.
+func refuseLaunchers(command string, line shell.Line, launchers map[string]Unwrapper, inFile bool) error {
+	for _, call := range line.Calls {
+		unwrap := launchers[call.Program()]
+		if unwrap == nil {
+			continue
+		}
+		err := diag.Errorf("a task must not call %s, which would wait for ever for the GPUs and CPUs that berth holds", call.Program())
+		drop, instead, needs := unwrap(call)
+		if drop >= len(call) {
+			return err.Hint("write only the command to run; berth gives it a node, GPUs and cores")
+		}
+		rewritten := command[:call[0].Start] + instead + withoutAmpersand(command, line)[call[drop].Start:]
+		err = err.Hint("write instead: %s", diag.Clip(rewritten, 400))
+		switch {
+		case len(needs) == 0:
+			return err
+		case inFile:
+			return err.Hint("and above it: #BERTH %s", strings.Join(needs, " "))
+		default:
+			return err.Hint("and before the --: %s", strings.Join(needs, " "))
+		}
+	}
+	return nil
+}
+
+// pastedCharacter names a look-alike that word processors put in place of bash's own characters.
+func pastedCharacter(line shell.Line) string {
+	for _, call := range line.Calls {
+		for _, word := range call {
+			switch unquoted := word.End-word.Start == len(word.Text); {
+			case !unquoted:
+			case strings.HasPrefix(word.Text, "–") || strings.HasPrefix(word.Text, "—"):
+				return "a typographic dash"
+			case strings.ContainsAny(word.Text, "“”‘"):
+				return "typographic quotes"
+			case strings.Contains(word.Text, "\u00a0"):
+				return "a non-breaking space"
+			case strings.Contains(word.Text, "\u200b"):
+				return "a zero-width space"
+			}
+		}
+	}
+	return ""
+}
+
+// shellSyntaxIn warns when a command seems to expect a shell, which words after -- do not get.
+func shellSyntaxIn(argv []string) []string {
+	at := slices.IndexFunc(argv, func(word string) bool {
+		return slices.Contains([]string{"|", "&&", "||", ">", ">>", "2>&1"}, word)
+	})
+	if at < 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("the words after -- get no shell, so %s is passed to %s as an argument; for pipes and redirections use a task file",
+		argv[at], argv[0])}
+}
