@@ -1,0 +1,37 @@
+package gpu
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strconv"
+)
+
+const kfdNodes = "sys/devices/virtual/kfd/kfd/topology/nodes/"
+
+// findAMD lists GPUs as ROCr numbers them: in the order of the kernel's topology nodes, which need
+// not be PCI order, passing over those whose render device it cannot open.
+func findAMD(m Machine) hardware {
+	h := hardware{vendor: AMD}
+	minor := -1
+	for _, node := range m.numbered(kfdNodes) {
+		data, err := fs.ReadFile(m.Root, kfdNodes+strconv.Itoa(node)+"/properties")
+		properties := fields(string(data), " ")
+		number := func(name string) uint64 {
+			n, _ := strconv.ParseUint(properties[name], 10, 64) // absent is 0, as on CPU nodes
+			return n
+		}
+		denied := errors.Is(err, fs.ErrPermission) // by the device cgroup, which hides only GPUs
+		if !denied && number("simd_count") == 0 {
+			continue
+		}
+		h.present, h.certain = true, true
+		minor++
+		if denied || m.Access("dev/kfd") != nil || m.Access("dev/dri/renderD"+properties["drm_render_minor"]) != nil {
+			continue
+		}
+		location := number("location_id")
+		h.add(fmt.Sprintf("%04x:%02x:%02x.%x", number("domain"), location>>8&0xff, location>>3&0x1f, location&7), minor)
+	}
+	return h
+}

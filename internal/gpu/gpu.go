@@ -1,0 +1,275 @@
+// Package gpu finds the GPUs that this process may use, and shows a task only its own.
+//
+// What the hardware lists is narrowed twice: by access to the device files, which is how a device
+// cgroup shows, and then by the inherited variable. A task's GPUs are picked from that list, and
+// never numbered afresh, because a new value replaces the inherited one and could name another
+// job's GPU.
+package gpu
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"berth/internal/environ"
+)
+
+// Vendor is a maker of GPUs.
+type Vendor string
+
+// The vendors that berth knows.
+const (
+	NVIDIA Vendor = "NVIDIA"
+	AMD    Vendor = "AMD"
+	Intel  Vendor = "Intel"
+)
+
+const (
+	cudaVar    = "CUDA_VISIBLE_DEVICES"
+	rocrVar    = "ROCR_VISIBLE_DEVICES"
+	hipVar     = "HIP_VISIBLE_DEVICES"
+	ordinalVar = "GPU_DEVICE_ORDINAL"
+	zeVar      = "ZE_AFFINITY_MASK"
+)
+
+// Variables are all those that select GPUs. Their values hold only on the node where they were set.
+var Variables = []string{cudaVar, rocrVar, hipVar, ordinalVar, zeVar}
+
+// Device is one GPU.
+type Device struct {
+	ID    string // its entry in the vendor's variable
+	PCI   string // the full address, or "" if unknown
+	minor int    // its node-wide number, as schedulers count
+}
+
+// Set is the GPUs that may be used on a node.
+type Set struct {
+	Vendor   Vendor // "" if there is no sign of a GPU
+	Devices  []Device
+	Warnings []string
+
+	inherited bool     // the devices come from a variable
+	settings  []string // variables that fix what the ids mean
+}
+
+// Machine is where GPUs are looked for.
+type Machine struct {
+	Root fs.FS
+	// Access returns nil if the device file, named as in Root, may be read and written.
+	Access func(name string) error
+}
+
+// ThisMachine asks with access(2), which obeys the device cgroup. Opening a device instead can take
+// seconds, as it wakes the GPU.
+func ThisMachine() Machine {
+	return Machine{
+		Root:   os.DirFS("/"),
+		Access: func(name string) error { return unix.Access("/"+name, unix.R_OK|unix.W_OK) },
+	}
+}
+
+// hardware is what one vendor's driver shows.
+type hardware struct {
+	vendor   Vendor
+	present  bool     // even if none of it may be used
+	devices  []Device // those that may be opened, in the runtime's order
+	certain  bool     // the list comes from the driver, so an index past its end names nothing
+	settings []string // for when berth numbers the devices itself
+}
+
+// Discover finds the GPUs that a process with env may use.
+func Discover(m Machine, env environ.Env) Set {
+	found := choose([]hardware{findNVIDIA(m), findAMD(m), findIntel(m, env)}, env)
+	set := Set{Vendor: found.vendor, Devices: found.devices}
+	var own string
+	switch found.vendor {
+	case NVIDIA:
+		own = cudaVar
+	case AMD:
+		own = rocrVar
+	case Intel:
+		own = zeVar
+	}
+	if list, ok := env.Lookup(own); ok && (list != "" || own != zeVar) {
+		set.inherit(own, list, found)
+	} else {
+		set.settings = found.settings
+	}
+	if found.vendor == AMD {
+		set.applyHIPLayer(env, found)
+	}
+	return set
+}
+
+// choose picks the vendor. Slurm may set every vendor's variable, so hardware speaks first.
+func choose(all []hardware, env environ.Env) hardware {
+	named := map[Vendor]bool{
+		NVIDIA: env.Has(cudaVar),
+		AMD:    env.Has(rocrVar) || env.Get(hipVar) != "",
+		Intel:  env.Get(zeVar) != "",
+	}
+	for _, fits := range []func(hardware) bool{
+		func(h hardware) bool { return len(h.devices) > 0 && named[h.vendor] },
+		func(h hardware) bool { return len(h.devices) > 0 && (h.vendor != Intel || !named[NVIDIA]) },
+		func(h hardware) bool { return h.present && named[h.vendor] },
+		func(h hardware) bool { return named[h.vendor] },
+		func(h hardware) bool { return h.present },
+	} {
+		if i := slices.IndexFunc(all, fits); i >= 0 {
+			return all[i]
+		}
+	}
+	return hardware{}
+}
+
+// inherit replaces the devices with a variable's list. Entries are opaque, except that an index is
+// matched to the hardware.
+func (s *Set) inherit(name, list string, found hardware) {
+	s.Devices, s.inherited = nil, true
+	for _, entry := range entries(list) {
+		device := Device{ID: entry}
+		if i, err := strconv.Atoi(entry); err == nil && found.certain {
+			if i >= len(found.devices) {
+				s.Warnings = append(s.Warnings, fmt.Sprintf("%s=%s names GPU %d, but this job can open only %d, numbered from 0; the list ends there",
+					name, list, i, len(found.devices)))
+				return
+			}
+			device = found.devices[i]
+		}
+		s.Devices = append(s.Devices, device)
+	}
+}
+
+// entries splits a list as the runtimes do: it ends at an empty or negative entry. A repeat is
+// passed over, since two tasks would get one GPU.
+func entries(list string) []string {
+	var out []string
+	for entry := range strings.SplitSeq(list, ",") {
+		entry = strings.TrimSpace(entry)
+		if entry == "" || entry[0] == '-' || entry == "NoDevFiles" { // older Slurm's word for none
+			break
+		}
+		if !slices.Contains(out, entry) {
+			out = append(out, entry)
+		}
+	}
+	return out
+}
+
+// applyHIPLayer folds AMD's second filter, which numbers what the first has left, into the first.
+func (s *Set) applyHIPLayer(env environ.Env, found hardware) {
+	name := hipVar
+	if env.Get(name) == "" {
+		name = cudaVar
+	}
+	list := env.Get(name)
+	switch {
+	case list == "":
+	case list == env.Get(rocrVar):
+		// Slurm writes one list in both. It means those GPUs, though a program would find none.
+	case !s.inherited:
+		s.inherit(name, list, found)
+	default:
+		first := s.Devices
+		s.inherit(name, list, hardware{devices: first, certain: true})
+		// A UUID in the second list must not reach past the first.
+		s.Devices = slices.DeleteFunc(s.Devices, func(d Device) bool { return !slices.Contains(first, d) })
+	}
+}
+
+// Limit keeps the set within what a scheduler granted on this node: count GPUs, with these
+// node-wide indexes. It matters where neither a cgroup nor a variable has done so.
+func (s *Set) Limit(count int, indexes []int) {
+	switch {
+	case len(s.Devices) <= count:
+	case count == 0:
+		s.Devices = nil
+	case !s.inherited && len(indexes) == count:
+		s.Devices = slices.DeleteFunc(s.Devices, func(d Device) bool { return !slices.Contains(indexes, d.minor) })
+	default:
+		s.Warnings = append(s.Warnings, fmt.Sprintf("%d GPUs can be seen, but the job holds %d and nothing says which; none will be used",
+			len(s.Devices), count))
+		s.Devices = nil
+	}
+}
+
+// IDs returns the devices' entries in the vendor's variable.
+func (s *Set) IDs() []string {
+	ids := make([]string, len(s.Devices))
+	for i, d := range s.Devices {
+		ids[i] = d.ID
+	}
+	return ids
+}
+
+// Clear prepares an environment for [Set.Select]. It removes every selecting variable, so that a
+// task's GPUs are narrowed at one layer only.
+func (s *Set) Clear(env environ.Env) environ.Env {
+	return env.Without(Variables...).WithDefaults(s.settings...)
+}
+
+// Select returns the variables that show a process just these of the set's devices, which may be
+// none of them.
+func (s *Set) Select(indexes []int) []string {
+	ids := make([]string, len(indexes))
+	for i, index := range indexes {
+		ids[i] = s.Devices[index].ID
+	}
+	list := strings.Join(ids, ",")
+	switch s.Vendor {
+	case NVIDIA:
+		return []string{cudaVar + "=" + list}
+	case AMD:
+		return []string{rocrVar + "=" + list}
+	case Intel:
+		if list == "" {
+			list = "255" // an empty mask hides nothing, so name a device that is not there
+		}
+		return []string{zeVar + "=" + list}
+	}
+	return nil
+}
+
+// add appends a device that may be opened, with the index that the runtime will give it.
+func (h *hardware) add(pci string, minor int) {
+	h.devices = append(h.devices, Device{ID: strconv.Itoa(len(h.devices)), PCI: pci, minor: minor})
+}
+
+// readFile returns a small file's text, or "" if it cannot be read.
+func (m Machine) readFile(name string) string {
+	data, _ := fs.ReadFile(m.Root, name)
+	return strings.TrimSpace(string(data))
+}
+
+// glob returns the names that match, sorted. The patterns are constants, so it cannot fail.
+func (m Machine) glob(pattern string) []string {
+	names, _ := fs.Glob(m.Root, pattern)
+	return names
+}
+
+// numbered returns the numbers N of the files called prefix+N, in order.
+func (m Machine) numbered(prefix string) []int {
+	var numbers []int
+	for _, name := range m.glob(prefix + "[0-9]*") {
+		if n, err := strconv.Atoi(name[len(prefix):]); err == nil {
+			numbers = append(numbers, n)
+		}
+	}
+	slices.Sort(numbers)
+	return numbers
+}
+
+// fields reads lines of a name, a separator and a value.
+func fields(text, separator string) map[string]string {
+	out := map[string]string{}
+	for line := range strings.Lines(text) {
+		name, value, _ := strings.Cut(line, separator)
+		out[name] = strings.TrimSpace(value)
+	}
+	return out
+}
