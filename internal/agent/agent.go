@@ -1,0 +1,188 @@
+// Package agent runs processes on one node for a coordinator. It finds the node's GPUs and cores, and
+// knows nothing of what the processes are for.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/signal"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"berth/internal/diag"
+	"berth/internal/output"
+	"berth/internal/proc"
+	"berth/internal/wire"
+)
+
+// Options are what an agent knows before it connects.
+type Options struct {
+	Node   string
+	Ticket string // a file, or "" if the connection is standard input
+	Grace  time.Duration
+	wire.Pulse
+}
+
+// dialLimit leaves time to report a failure within a minute.
+const dialLimit = 30 * time.Second
+
+type agent struct {
+	Options
+	conn       *wire.Conn
+	supervisor *proc.Supervisor
+
+	// Set up once, before the first process.
+	node     *node
+	output   *output.Writer
+	programs *programs
+	ports    *ports
+	results  *results
+
+	running   sync.WaitGroup
+	stopping  context.Context // done when processes must end
+	stop      func()
+	hurrying  context.Context // done when they get no more grace
+	hurry     func()
+	signalled atomic.Bool
+}
+
+// Run serves a coordinator until it says to stop, contact is lost, or a signal comes. It then ends
+// all its processes by itself. It must be started by [Keep].
+func Run(o Options) (err error) {
+	a := &agent{Options: o}
+	a.stopping, a.stop = context.WithCancel(context.Background())
+	a.hurrying, a.hurry = context.WithCancel(context.Background())
+	defer a.hurry()
+	defer a.stop()
+
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, stopSignals...)
+	go func() {
+		<-signals
+		a.signalled.Store(true)
+		a.stop()
+	}()
+	beat(o.Beat())
+	if a.supervisor, err = proc.NewSupervisor(); err != nil {
+		return err
+	}
+	stream, err := a.connect()
+	if err != nil {
+		return err
+	}
+	a.conn = wire.NewConn(stream, o.Pulse)
+	defer a.conn.Close()
+	a.conn.Send(wire.Message{Hello: &wire.Hello{
+		Version: wire.Version, Node: o.Node, Agent: proc.Identify(os.Getpid()), Keeper: proc.Identify(os.Getppid()),
+	}})
+	return a.serve()
+}
+
+func (a *agent) connect() (io.ReadWriteCloser, error) {
+	if a.Ticket == "" {
+		defer os.Stdin.Close()
+		return net.FileConn(os.Stdin)
+	}
+	ticket, err := wire.LoadTicket(a.Ticket)
+	if err != nil {
+		return nil, diag.Errorf("cannot read the run's key: %w", err).
+			Hint("the run's folder must be on a file system that all nodes share; choose one with --dir")
+	}
+	ctx, cancel := context.WithTimeout(a.stopping, dialLimit)
+	defer cancel()
+	return ticket.Dial(ctx)
+}
+
+func (a *agent) serve() error {
+	work, broken := make(chan wire.Message, 64), make(chan error, 1)
+	go func() {
+		broken <- a.listen(work)
+		a.stop()
+	}()
+	for a.stopping.Err() == nil {
+		select {
+		case m := <-work:
+			a.handle(m)
+		case <-a.stopping.Done():
+		}
+	}
+	if a.signalled.Load() {
+		a.conn.Send(wire.Message{Leaving: "its agent was signalled to stop"})
+	}
+	a.finish()
+
+	// The coordinator hangs up first, so that nothing is lost on the way.
+	select {
+	case err := <-broken:
+		if errors.Is(err, wire.ErrSilent) {
+			return fmt.Errorf("no word from the coordinator for %s, so the tasks here were stopped", a.LostAfter)
+		} else if errors.Is(err, wire.ErrGarbled) {
+			return err
+		}
+	case <-time.After(2 * time.Second):
+	}
+	return nil
+}
+
+// listen passes messages on until the connection breaks. It obeys Stop itself, however busy the agent
+// is. Work that comes after that is dropped: at Bye, the coordinator takes back what has no result.
+func (a *agent) listen(work chan<- wire.Message) error {
+	for {
+		batch, err := a.conn.Receive()
+		if err != nil {
+			return err
+		}
+		for _, m := range batch {
+			if m.Stop != nil {
+				if a.stop(); m.Stop.Hurry {
+					a.hurry()
+				}
+				continue
+			}
+			select {
+			case work <- m:
+			case <-a.stopping.Done():
+			}
+		}
+	}
+}
+
+func (a *agent) handle(m wire.Message) {
+	switch {
+	case m.Setup != nil:
+		if err := a.setUp(m.Setup); err != nil {
+			a.conn.Send(wire.Message{Fault: err.Error()})
+			a.stop()
+		}
+	case m.Start != nil:
+		a.running.Go(func() { a.run(m.Start) })
+	}
+}
+
+// finish waits for the processes, which are ending, and says goodbye.
+func (a *agent) finish() {
+	graceEnds := time.Now().Add(a.Grace)
+	reported := make(chan struct{})
+	go func() {
+		a.running.Wait()
+		if a.results != nil {
+			a.results.wait()
+		}
+		close(reported)
+	}()
+	select {
+	case <-reported:
+	case <-time.After(a.Grace + proc.KillWait/2): // a file system may hang
+	}
+	a.supervisor.EndAll(time.Until(graceEnds), a.hurrying.Done())
+	select {
+	case <-reported:
+	case <-time.After(proc.KillWait):
+	}
+	a.conn.Send(wire.Message{Bye: true})
+}

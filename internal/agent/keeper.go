@@ -1,0 +1,82 @@
+package agent
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"berth/internal/environ"
+	"berth/internal/proc"
+)
+
+// pulseFD is where an agent writes heartbeats for its keeper.
+const pulseFD = 3
+
+// stopSignals end an agent's work.
+var stopSignals = []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP}
+
+// Keep runs argv, the agent, and returns its exit code once nothing descended from it is left.
+//
+// The keeper is what a launcher starts. If the agent is killed its tasks fall to the keeper, which
+// ends them; if the keeper is killed the agent gets SIGTERM and does the same. The keeper also ends
+// an agent that has frozen, since the coordinator is about to give its tasks to another node.
+func Keep(argv []string, o Options) (int, error) {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, stopSignals...)
+	supervisor, err := proc.NewSupervisor()
+	if err != nil {
+		return 0, err
+	}
+	beats, beater, err := os.Pipe()
+	if err != nil {
+		return 0, err
+	}
+	agent, err := supervisor.Start(proc.Command{
+		Path:  argv[0],
+		Argv:  argv,
+		Env:   environ.Current().Without(proc.MarkVariable),
+		Files: []uintptr{0, 1, 2, pulseFD: beater.Fd()},
+	})
+	if err != nil {
+		return 0, fmt.Errorf("cannot start %s: %w", argv[0], err)
+	}
+	// Standard input may be the connection, which must close when the agent dies.
+	_, _ = beater.Close(), os.Stdin.Close()
+	defer supervisor.EndAll(o.Grace, nil)
+
+	heard := make(chan struct{})
+	go func() {
+		for buf := make([]byte, 64); ; heard <- struct{}{} {
+			if _, err := beats.Read(buf); err != nil {
+				return
+			}
+		}
+	}()
+	tick := time.NewTicker(o.Beat())
+	for silence := 0; silence <= o.Beats(); {
+		select {
+		case <-agent.Exited():
+			code, _ := agent.Status()
+			return code, nil
+		case <-signals:
+			agent.Signal(syscall.SIGTERM)
+		case <-heard:
+			silence = 0
+		case <-tick.C:
+			silence++
+		}
+	}
+	return 0, fmt.Errorf("the agent was frozen for %s, so it and its tasks were stopped", o.LostAfter)
+}
+
+// beat tells the keeper for ever that this agent is not frozen.
+func beat(every time.Duration) {
+	syscall.CloseOnExec(pulseFD)
+	go func() {
+		for range time.Tick(every) {
+			_, _ = syscall.Write(pulseFD, []byte{0}) // a dead keeper is noticed by SIGTERM
+		}
+	}()
+}

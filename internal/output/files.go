@@ -1,0 +1,44 @@
+package output
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+// Create opens a file for writing with the given extra flags, and makes its folder if need be.
+func Create(path string, flags int) (*os.File, error) {
+	flags |= os.O_WRONLY | os.O_CREATE
+	f, err := os.OpenFile(path, flags, 0o666)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = os.MkdirAll(filepath.Dir(path), 0o777); err == nil {
+			return os.OpenFile(path, flags, 0o666)
+		}
+	}
+	return f, err
+}
+
+// SyncDir makes the names in a folder safe on disk, where the file system can.
+func SyncDir(path string) error {
+	dir, err := os.Open(path)
+	if errors.Is(err, fs.ErrPermission) {
+		return nil // a folder that may be entered and not read
+	} else if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if err := dir.Sync(); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	return nil
+}
+
+// Under returns path as seen from dir. It does not tidy "..", whose meaning depends on links.
+func Under(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return dir + "/" + path
+}

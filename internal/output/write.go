@@ -1,0 +1,109 @@
+// Package output keeps what tasks print, in one file for each node, because a file for each task is
+// what hurts a parallel file system.
+//
+// The file is a series of chunks, each a header line, that many bytes, and a newline:
+//
+//	#17.2 err 12
+//	out of range
+//
+// That is task 17, attempt 2, standard error. docs/run-folder.md has the specification.
+package output
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+)
+
+// Key names one attempt at a task.
+type Key struct{ Task, Attempt int }
+
+// Stream is standard output or standard error.
+type Stream string
+
+// The streams, as chunk headers spell them.
+const (
+	Stdout Stream = "out"
+	Stderr Stream = "err"
+)
+
+// Span is the part of a node's file that holds all the chunks of an attempt, among others. It is zero
+// if there are none.
+type Span struct {
+	From int64 `json:"from"`
+	To   int64 `json:"to"`
+}
+
+// MaxChunk is the most bytes in a chunk.
+const MaxChunk = 64 << 10
+
+// Writer appends to a node's file, which it creates when there is something to write. It is safe for
+// concurrent use. After an error it writes no more, so a torn chunk can only be the last.
+type Writer struct {
+	path string
+
+	mu     sync.Mutex
+	file   *os.File
+	size   int64
+	synced int64
+	chunk  []byte
+	err    error
+}
+
+// NewWriter returns a writer for path, which must not exist.
+func NewWriter(path string) *Writer { return &Writer{path: path} }
+
+// Append writes up to MaxChunk bytes, and extends span over them.
+func (w *Writer) Append(key Key, stream Stream, data []byte, span *Span) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.file == nil && w.err == nil {
+		w.file, w.err = Create(w.path, os.O_EXCL)
+	}
+	if w.err != nil {
+		return w.err
+	}
+	w.chunk = append(appendKey(w.chunk[:0], key), stream...)
+	w.chunk = strconv.AppendInt(append(w.chunk, ' '), int64(len(data)), 10)
+	w.chunk = append(append(append(w.chunk, '\n'), data...), '\n')
+	if _, w.err = w.file.Write(w.chunk); w.err != nil {
+		return w.err
+	}
+	if span.To == 0 {
+		span.From = w.size
+	}
+	w.size += int64(len(w.chunk))
+	span.To = w.size
+	return nil
+}
+
+// Sync makes the file safe on disk at least up to offset, without holding Append up.
+func (w *Writer) Sync(offset int64) error {
+	w.mu.Lock()
+	file, size, synced := w.file, w.size, w.synced
+	w.mu.Unlock()
+	if offset <= synced {
+		return nil
+	}
+	err := file.Sync()
+	if err == nil && synced == 0 {
+		dir := filepath.Dir(w.path)
+		err = errors.Join(SyncDir(dir), SyncDir(filepath.Dir(dir)))
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err != nil {
+		// The kernel reports a failed write once, and a second sync would claim success.
+		w.err = err
+		return err
+	}
+	w.synced = size
+	return nil
+}
+
+func appendKey(b []byte, key Key) []byte {
+	b = strconv.AppendInt(append(b, '#'), int64(key.Task), 10)
+	return append(strconv.AppendInt(append(b, '.'), int64(key.Attempt), 10), ' ')
+}

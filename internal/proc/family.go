@@ -1,0 +1,156 @@
+package proc
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// Family is a command and all that descends from it.
+type Family struct {
+	supervisor *Supervisor
+	pid        int // of the command, and so of its session
+	mark       string
+	exited     chan struct{}
+	status     syscall.WaitStatus
+}
+
+// Exited is closed when the command itself has ended. Its descendants may live on.
+func (f *Family) Exited() <-chan struct{} { return f.exited }
+
+// Status returns the command's exit code, which is 128+N for signal N, and that signal or 0. A
+// command that has not ended, since even SIGKILL could not end it, counts as killed.
+func (f *Family) Status() (code int, signal syscall.Signal) {
+	select {
+	case <-f.exited:
+		if !f.status.Signaled() {
+			return f.status.ExitStatus(), 0
+		}
+		signal = f.status.Signal()
+	default:
+		signal = syscall.SIGKILL
+	}
+	return 128 + int(signal), signal
+}
+
+// Signal sends a signal to the command alone, unless it has ended.
+func (f *Family) Signal(signal syscall.Signal) {
+	f.supervisor.mu.Lock()
+	defer f.supervisor.mu.Unlock()
+	if f.supervisor.leaders[f.pid] == f {
+		send([]int{f.pid}, signal)
+	}
+}
+
+// members lists the family's processes. One that was orphaned, left the session and also cleared its
+// environment cannot be traced, and lives until [Supervisor.EndAll].
+func (f *Family) members() []int {
+	s := f.supervisor
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var roots []int
+	if s.leaders[f.pid] == f {
+		roots = append(roots, f.pid)
+	}
+	for _, pid := range s.adopted() {
+		from, known := s.origins[pid]
+		if !known {
+			// In the middle of an exec, a process shows no environment.
+			if from = originOf(pid); from.mark != "" {
+				s.origins[pid] = from
+			}
+		}
+		if from.session == f.pid || from.mark == f.mark {
+			roots = append(roots, pid)
+		}
+	}
+	return withDescendants(roots)
+}
+
+func originOf(pid int) (from origin) {
+	if s, err := readStat(pid); err == nil {
+		from.session = s.session
+	}
+	env, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/environ") // unreadable is no evidence
+	for entry := range bytes.SplitSeq(env, []byte{0}) {
+		if bytes.HasPrefix(entry, []byte(MarkVariable+"=")) {
+			from.mark = string(entry)
+		}
+	}
+	return from
+}
+
+// Wait gives the family up to limit to end by itself, and reports whether it has. A closed cut ends
+// the wait early.
+func (f *Family) Wait(limit time.Duration, cut <-chan struct{}) bool {
+	return waitGone(f.members, limit, cut)
+}
+
+// End sends the family SIGTERM, and SIGKILL after the grace period or when hurry is closed.
+func (f *Family) End(grace time.Duration, hurry <-chan struct{}) { end(f.members, grace, hurry) }
+
+// EndAll does what [Family.End] does, to every descendant of this process.
+func (s *Supervisor) EndAll(grace time.Duration, hurry <-chan struct{}) {
+	end(s.everyone, grace, hurry)
+}
+
+// KillWait bounds the wait after SIGKILL. A process stuck in a driver or on a dead file system cannot
+// be ended, and must not hold berth up too.
+const KillWait = 2 * time.Second
+
+func end(list func() []int, grace time.Duration, hurry <-chan struct{}) {
+	// Only those alive now are asked to stop: the ones that follow may be their cleaning up.
+	pids := list()
+	send(pids, syscall.SIGTERM)
+	send(pids, syscall.SIGCONT)
+	if waitGone(list, grace, hurry) {
+		return
+	}
+	waitGone(func() []int {
+		pids := list()
+		send(pids, syscall.SIGKILL)
+		return pids
+	}, KillWait, nil)
+}
+
+func send(pids []int, signal syscall.Signal) {
+	for _, pid := range pids {
+		_ = syscall.Kill(pid, signal) // it may have just ended
+	}
+}
+
+func waitGone(list func() []int, limit time.Duration, cut <-chan struct{}) bool {
+	deadline := time.Now().Add(limit)
+	for pause := time.Millisecond; len(list()) > 0; pause = min(2*pause, 50*time.Millisecond) {
+		left := time.Until(deadline)
+		if left <= 0 {
+			return false
+		}
+		select {
+		case <-cut:
+			return false
+		case <-time.After(min(pause, left)):
+		}
+	}
+	return true
+}
+
+// InFamily reports whether this process belongs to the family that mark, the value of
+// [MarkVariable], names. The variable alone proves nothing, as schedulers copy it into new jobs.
+func InFamily(mark string) bool {
+	supervisor, _, _ := strings.Cut(mark, ".")
+	for pid := os.Getppid(); mark != "" && pid > 0; {
+		if strconv.Itoa(pid) == supervisor {
+			return true
+		}
+		s, err := readStat(pid)
+		if err != nil {
+			break
+		}
+		pid = s.parent
+	}
+	return false
+}

@@ -1,0 +1,92 @@
+package proc
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+)
+
+// ID names a process for all time: a later one with the same number, or one on another host or in
+// another container, has another ID.
+type ID struct {
+	Host      string `json:"host"`
+	Boot      string `json:"boot"`
+	Namespace string `json:"namespace"`
+	PID       int    `json:"pid"`
+	Started   uint64 `json:"started"` // in clock ticks after boot
+}
+
+// Life is what can be told of whether something still runs.
+type Life int
+
+// The answers.
+const (
+	Unknown Life = iota
+	Alive
+	Dead
+)
+
+// here is the part of an ID that all processes around this one share. What cannot be read stays
+// empty, and then [ID.Life] does not know.
+var here = sync.OnceValue(func() ID {
+	host, _ := os.Hostname()
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	namespace, _ := os.Readlink("/proc/self/ns/pid")
+	return ID{Host: host, Boot: strings.TrimSpace(string(boot)), Namespace: namespace}
+})
+
+// Identify returns the ID of a running process.
+func Identify(pid int) ID {
+	id := here()
+	id.PID = pid
+	if s, err := readStat(pid); err == nil {
+		id.Started = s.started
+	}
+	return id
+}
+
+// Life reports whether the process still runs, as far as this host can tell.
+func (id ID) Life() Life {
+	switch me := here(); {
+	case id.Host != me.Host || id.Boot == "" || me.Boot == "":
+		return Unknown
+	case id.Boot != me.Boot:
+		return Dead
+	case id.Namespace != me.Namespace:
+		return Unknown
+	}
+	s, err := readStat(id.PID)
+	switch {
+	case err == nil && s.started == id.Started && !s.zombie:
+		return Alive
+	case err == nil, errors.Is(syscall.Kill(id.PID, 0), syscall.ESRCH):
+		return Dead
+	}
+	return Unknown // /proc may hide other users' processes
+}
+
+type stat struct {
+	zombie                 bool
+	parent, group, session int
+	started                uint64
+}
+
+func readStat(pid int) (stat, error) {
+	data, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	if err != nil {
+		return stat{}, err
+	}
+	// The name, in brackets, may hold anything. The fields after it start with the third.
+	fields := strings.Fields(string(data[bytes.LastIndexByte(data, ')')+1:]))
+	if len(fields) < 20 {
+		return stat{}, fmt.Errorf("/proc/%d/stat is cut short", pid)
+	}
+	s := stat{zombie: fields[0] == "Z" && fields[17] == "1"} // its other threads may live on
+	_, err = fmt.Sscan(strings.Join([]string{fields[1], fields[2], fields[3], fields[19]}, " "), &s.parent, &s.group, &s.session, &s.started)
+	return s, err
+}

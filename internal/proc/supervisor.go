@@ -1,0 +1,152 @@
+// Package proc starts processes and makes sure that they end, with all their descendants.
+//
+// A supervising process is a subreaper: whatever its descendants orphan becomes its child, so nothing
+// leaves the tree, not even by setsid or a double fork.
+package proc
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// MarkVariable is set for each command, so that an orphan that has left its session can still be
+// traced to it. The environment given to [Supervisor.Start] must not hold it already.
+const MarkVariable = "BERTH_FAMILY"
+
+// Supervisor owns all the children of this process, so a program has at most one and starts nothing
+// without it.
+type Supervisor struct {
+	affinity *mask
+	adoptees *os.File // the kernel's list of the main thread's children, or nil
+
+	mu      sync.Mutex      // also keeps children from being reaped while they are listed
+	leaders map[int]*Family // by process id, until reaped
+	origins map[int]origin  // of adopted processes
+	started int
+	scratch []byte
+}
+
+// An origin is the evidence of which family an adopted process came from.
+type origin struct {
+	session int
+	mark    string
+}
+
+// Command is a process to start.
+type Command struct {
+	Path  string
+	Argv  []string
+	Env   []string
+	Files []uintptr // its descriptors, from standard input on
+	CPUs  []int     // nil to share this process's
+}
+
+// NewSupervisor makes this process a subreaper and starts reaping.
+func NewSupervisor() (*Supervisor, error) {
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return nil, fmt.Errorf("cannot become a subreaper: %w", err)
+	}
+	cpus, err := Affinity()
+	if err != nil {
+		return nil, err
+	}
+	s := &Supervisor{affinity: maskOf(cpus), leaders: map[int]*Family{}, origins: map[int]origin{}, scratch: make([]byte, 4096)}
+	s.adoptees, _ = os.Open(fmt.Sprintf("/proc/self/task/%d/children", os.Getpid()))
+	ended := make(chan os.Signal, 1)
+	signal.Notify(ended, syscall.SIGCHLD)
+	go func() {
+		for range ended {
+			s.reap()
+		}
+	}()
+	return s, nil
+}
+
+// Start runs a command in a session of its own. It gets SIGTERM if this process dies.
+func (s *Supervisor) Start(c Command) (*Family, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.started++
+	f := &Family{supervisor: s, exited: make(chan struct{}), mark: MarkVariable + "=" + strconv.Itoa(os.Getpid()) + "." + strconv.Itoa(s.started)}
+	if c.CPUs != nil {
+		// Affinity belongs to a thread and is inherited, so the child is bound from its first instruction.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		if err := maskOf(c.CPUs).call(unix.SYS_SCHED_SETAFFINITY); err != nil {
+			return nil, fmt.Errorf("binding to CPUs %v: %w", c.CPUs, err)
+		}
+		defer func() { _ = s.affinity.call(unix.SYS_SCHED_SETAFFINITY) }() // it is a superset of one that worked
+	}
+	var err error
+	f.pid, err = syscall.ForkExec(c.Path, c.Argv, &syscall.ProcAttr{
+		Env:   append(slices.Clip(c.Env), f.mark),
+		Files: c.Files,
+		Sys:   &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGTERM},
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.leaders[f.pid] = f
+	return f, nil
+}
+
+func (s *Supervisor) reap() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
+		if errors.Is(err, syscall.EINTR) {
+			continue
+		}
+		if pid <= 0 {
+			return
+		}
+		delete(s.origins, pid)
+		if f := s.leaders[pid]; f != nil {
+			delete(s.leaders, pid)
+			f.status = status
+			close(f.exited)
+		}
+	}
+}
+
+// adopted lists the children that are not commands. It runs after every command, so it reads one
+// open file where it can: the kernel gives orphans to the main thread.
+func (s *Supervisor) adopted() []int {
+	var children []int
+	if list, ok := s.readAdoptees(); ok {
+		children = appendPIDs(nil, list)
+	} else {
+		children = childLister()(os.Getpid())
+	}
+	return slices.DeleteFunc(children, func(pid int) bool { return s.leaders[pid] != nil })
+}
+
+func (s *Supervisor) readAdoptees() ([]byte, bool) {
+	if s.adoptees == nil {
+		return nil, false
+	}
+	// The kernel gives at most a page at a time, so a list near that size may be cut short.
+	n, err := syscall.Pread(int(s.adoptees.Fd()), s.scratch, 0)
+	if err != nil || n > len(s.scratch)-32 {
+		return nil, false
+	}
+	return s.scratch[:n], true
+}
+
+// everyone lists all the descendants of this process.
+func (s *Supervisor) everyone() []int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return withDescendants([]int{os.Getpid()})[1:]
+}

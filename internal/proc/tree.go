@@ -1,0 +1,67 @@
+package proc
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+)
+
+// hasChildrenFiles is false on kernels built without CONFIG_PROC_CHILDREN.
+var hasChildrenFiles = sync.OnceValue(func() bool {
+	_, err := os.Stat("/proc/thread-self/children")
+	return err == nil
+})
+
+// childLister returns a function that lists a process's children. A process that ends while it is
+// looked at has none.
+func childLister() func(pid int) []int {
+	if !hasChildrenFiles() {
+		return scanChildren()
+	}
+	return func(pid int) []int {
+		var children []int
+		lists, _ := filepath.Glob("/proc/" + strconv.Itoa(pid) + "/task/*/children")
+		for _, list := range lists {
+			data, _ := os.ReadFile(list)
+			children = appendPIDs(children, data)
+		}
+		return children
+	}
+}
+
+// scanChildren reads every process on the machine once, which is slow but always possible.
+func scanChildren() func(pid int) []int {
+	children := map[int][]int{}
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			if s, err := readStat(pid); err == nil {
+				children[s.parent] = append(children[s.parent], pid)
+			}
+		}
+	}
+	return func(pid int) []int { return children[pid] }
+}
+
+func appendPIDs(pids []int, list []byte) []int {
+	for field := range bytes.FieldsSeq(list) {
+		if pid, err := strconv.Atoi(string(field)); err == nil {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+// withDescendants returns roots and everything below them, parents first.
+func withDescendants(roots []int) []int {
+	if len(roots) == 0 {
+		return nil
+	}
+	childrenOf := childLister()
+	for i := 0; i < len(roots); i++ {
+		roots = append(roots, childrenOf(roots[i])...)
+	}
+	return roots
+}

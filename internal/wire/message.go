@@ -1,0 +1,116 @@
+// Package wire is how a coordinator and its agents talk.
+//
+// An agent says Hello, is sent Setup, and answers Ready. It is then sent any number of Start, and
+// answers each with Freed and later Result. Stop ends its processes, and its last word is Bye.
+//
+// Both ends are the same binary, so nothing here is a stored or public format.
+package wire
+
+import (
+	"time"
+
+	"berth/internal/job"
+	"berth/internal/output"
+	"berth/internal/proc"
+	"berth/internal/topo"
+)
+
+// Version changes with the messages, so that a different berth on some node is noticed.
+const Version = 1
+
+// Message has exactly one field set.
+type Message struct {
+	// From the coordinator.
+	Setup *Setup
+	Start *Spec
+	Stop  *Stop
+
+	// From an agent.
+	Hello   *Hello
+	Ready   *Ready
+	Freed   *Freed
+	Result  *Result
+	Warning string
+	Fault   string // it cannot save output or set itself up
+	Leaving string // why it is stopping its processes unasked; it starts no more
+	Bye     bool   // all its processes have ended
+}
+
+// Hello introduces an agent.
+type Hello struct {
+	Version       int
+	Node          string
+	Agent, Keeper proc.ID
+}
+
+// Setup is what all of an agent's processes have in common.
+type Setup struct {
+	Dir string
+	Env []string
+	// NodeVariables are those whose value is the agent's own, or none, whatever Env says.
+	NodeVariables []string
+	Grant         *job.Grant // or nil, where no scheduler says
+	OutputFile    string
+	// Await lists an earlier run's agents, which may still be stopping tasks on the same GPUs.
+	Await []proc.ID
+	// Settle is how long a result is held back. A scheduler signals all of a job's processes, so one
+	// may end, even with status 0, just before its agent learns why.
+	Settle time.Duration
+}
+
+// Ready says what a node has.
+type Ready struct {
+	Vendor string
+	GPUs   []string    // as the vendor's variable names them
+	Cores  []topo.Core // each is empty if it is not known which of the node's cores are the job's
+	Mem    job.Size
+}
+
+// Spec is a process to run.
+type Spec struct {
+	Key      output.Key
+	Argv     []string
+	Fallback []string // what to run if Argv cannot be started, or nil
+	Env      []string // entries that Setup.Env does not have
+	Slot     Slot
+	Timeout  time.Duration // or 0
+
+	OutputPath string // a file of its own in place of the node's, or ""
+	Discard    bool   // keep no output but its last lines
+}
+
+// Slot is a process's part of the node. GPUs and Cores are indexes into those of Ready.
+type Slot struct {
+	Index int
+	GPUs  []int
+	Cores []int // nil to share all
+	Mem   job.Size
+}
+
+// Stop tells an agent to end its processes and leave.
+type Stop struct {
+	Hurry bool // with no grace period
+}
+
+// Freed says that a process and its descendants have ended, so that its slot may be used again.
+type Freed struct {
+	Key    output.Key
+	Failed bool // as far as is known yet
+}
+
+// Result is sent once a process's output is safe on disk.
+type Result struct {
+	Key      output.Key
+	Exit     int // 128+N for signal N
+	Signal   int
+	TimedOut bool
+	// Stopped means that the run or the agent was ending, or output was lost, so Exit means nothing.
+	Stopped   bool
+	Leftovers bool // it left processes behind, which had to be ended
+	Wall      time.Duration
+	Output    output.Span
+	Tail      string // its last lines, unless it succeeded
+}
+
+// Succeeded reports whether the process did its work.
+func (r *Result) Succeeded() bool { return r.Exit == 0 && !r.TimedOut && !r.Stopped }
