@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"berth/internal/agent"
+	"berth/internal/sched"
+)
+
+// agentCommand is what a coordinator starts on each node. It is the keeper, and runs itself again as
+// the agent proper.
+func (a *app) agentCommand() *cobra.Command {
+	var o agent.Options
+	var nodeVariable string
+	var kept bool
+	cmd := &cobra.Command{
+		Use:    "agent",
+		Short:  "Serve a coordinator; berth run starts this itself",
+		Hidden: true,
+		Args:   cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			if nodeVariable != "" {
+				o.Node = a.env.Get(nodeVariable)
+			}
+			surviveBrokenPipes()
+			if err := runAgent(o, kept); err != nil {
+				return fmt.Errorf("%s: %w", o.Node, err)
+			}
+			return nil
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&o.Node, sched.NodeFlag, sched.ThisHost(), "this node's name")
+	flags.StringVar(&nodeVariable, sched.NodeVariableFlag, "", "the variable that holds this node's name")
+	flags.StringVar(&o.Ticket, "ticket", "", "the file with the coordinator's addresses and the run's key")
+	flags.DurationVar(&o.Grace, "grace", defaultGrace, "as for berth run")
+	flags.DurationVar(&o.LostAfter, "lost-after", defaultLostAfter, "as for berth run")
+	flags.BoolVar(&kept, "kept", false, "be the agent, not its keeper")
+	return cmd
+}
+
+func runAgent(o agent.Options, kept bool) error {
+	if kept {
+		return agent.Run(o)
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	code, err := agent.Keep(slices.Concat([]string{self}, os.Args[1:], []string{"--kept"}), o)
+	if err != nil {
+		return err
+	}
+	return exitCode(code)
+}
+
+// surviveBrokenPipes makes a write to a closed standard stream an error, where it would be death.
+// Ignoring SIGPIPE would do that too, but tasks would inherit it.
+func surviveBrokenPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }

@@ -1,0 +1,80 @@
+// Package cli is berth's command line, with one file for each command. It wires the other packages
+// together, and turns how a command ended into an exit code.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"berth/internal/diag"
+	"berth/internal/environ"
+	"berth/internal/ui"
+)
+
+// An exitCode ends a command that has already said all it has to.
+type exitCode int
+
+const (
+	exitFailed  exitCode = 1 // a task failed
+	exitUsage   exitCode = 2 // bad usage or unusable input; nothing was started
+	exitStopped exitCode = 3 // work is left, and --resume goes on
+)
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
+
+// app is what all commands share.
+type app struct {
+	*ui.Console
+	program string // as the user called it
+	stdin   *os.File
+	env     environ.Env
+
+	json      bool
+	scheduler string
+}
+
+// Main runs berth with os.Args, and returns its exit code.
+func Main() int {
+	env := environ.Current()
+	a := &app{Console: ui.NewConsole(os.Stdout, os.Stderr, env), program: os.Args[0], stdin: os.Stdin, env: env}
+	err := a.root().Execute()
+	if code, ok := errors.AsType[exitCode](err); ok || err == nil {
+		return int(code)
+	}
+	a.Error(err)
+	return int(exitUsage)
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "berth",
+		Short: "Run GPU work on a cluster or a workstation",
+		Long: `  berth run tasks.txt
+
+berth packs tasks on every GPU of a Slurm job or a workstation.`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		Args:          cobra.ArbitraryArgs,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return cmd.Help()
+			}
+			err := diag.Errorf("unknown command %q", args[0])
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return err.Hint("did you mean berth %s?", near[0])
+			}
+			return err.Hint("berth --help lists the commands")
+		},
+		SuggestionsMinimumDistance: 2,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return diag.Errorf("%w", err).Hint("%s --help lists the options", cmd.CommandPath())
+	})
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "put only JSON on standard output")
+	root.PersistentFlags().StringVar(&a.scheduler, "scheduler", "", "use `NAME` (slurm, pbs, lsf or local) in place of the one detected")
+	root.AddCommand(a.runCommand(), a.logsCommand(), a.infoCommand(), a.agentCommand())
+	return root
+}

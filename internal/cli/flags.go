@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"errors"
+	"strconv"
+	"time"
+
+	"berth/internal/job"
+)
+
+// parsed is a flag that is read by a function, and remembers what was typed.
+type parsed struct {
+	text  string
+	parse func(string) error
+}
+
+func (p *parsed) String() string { return p.text }
+func (p *parsed) Type() string   { return "value" }
+
+func (p *parsed) Set(text string) error {
+	p.text = text
+	return p.parse(text)
+}
+
+// durationFlag fills d, which holds the default, with a duration of at least least.
+func durationFlag(d *time.Duration, least time.Duration) *parsed {
+	p := &parsed{parse: func(text string) (err error) {
+		if *d, err = job.ParseDuration(text); err == nil && *d < least {
+			return errors.New("it must be at least " + job.FormatDuration(least))
+		}
+		return err
+	}}
+	if *d != 0 {
+		p.text = job.FormatDuration(*d)
+	}
+	return p
+}
+
+// countFlag fills n with a whole number of at least least.
+func countFlag(n *int, least int) *parsed {
+	return &parsed{parse: func(text string) error {
+		value, err := strconv.ParseInt(text, 10, 32)
+		if *n = int(value); err != nil || *n < least {
+			return errors.New("it must be a whole number, " + strconv.Itoa(least) + " or more")
+		}
+		return nil
+	}}
+}
+
+func needFlag(needs *job.Needs, option string) *parsed {
+	return &parsed{parse: func(text string) error { return needs.Set(option, text) }}
+}

@@ -1,0 +1,200 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"berth/internal/coord"
+	"berth/internal/diag"
+	"berth/internal/journal"
+	"berth/internal/logs"
+	"berth/internal/output"
+	"berth/internal/proc"
+)
+
+// How often logs -f looks for more, and how often it asks whether the coordinator lives, which may
+// be a question to the scheduler.
+const (
+	followEvery = 200 * time.Millisecond
+	judgeEvery  = 2 * time.Second
+	queryEvery  = time.Minute
+)
+
+type logsOptions struct {
+	task, attempt int
+	follow, list  bool
+	stream        output.Stream
+}
+
+func (a *app) logsCommand() *cobra.Command {
+	var o logsOptions
+	cmd := &cobra.Command{
+		Use:   "logs [DIR]",
+		Short: "Print what a run's tasks printed",
+		Long: `  berth logs berth-runs/tasks-job4711 --task 17
+  berth logs --task 17 -f
+  berth logs --list
+
+Prints one task's output, also while it runs, or that of all the tasks that have ended. With no DIR it
+reads the newest run in ` + coord.RunsDir + `.`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			folder, err := runFolder(args)
+			if err != nil {
+				return err
+			}
+			if o.list {
+				return a.listTasks(cmd.Context(), folder, o.task)
+			}
+			return a.printLogs(cmd.Context(), folder, o)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.Var(countFlag(&o.task, 1), "task", "print only the task with this `ID`")
+	flags.Var(countFlag(&o.attempt, 1), "attempt", "print only attempt `N` (default all)")
+	flags.Var(&parsed{parse: func(text string) error {
+		if o.stream = output.Stream(text); o.stream != output.Stdout && o.stream != output.Stderr {
+			return fmt.Errorf("it must be %s or %s", output.Stdout, output.Stderr)
+		}
+		return nil
+	}}, "stream", "print only the `STREAM` out or err (default both)")
+	flags.BoolVarP(&o.follow, "follow", "f", false, "go on until the task, or the run, has ended")
+	flags.BoolVar(&o.list, "list", false, "list the tasks with their ids and states")
+	return cmd
+}
+
+func runFolder(args []string) (journal.Folder, error) {
+	if len(args) > 1 {
+		return "", diag.Errorf("berth logs takes one run's folder, and was given %d words", len(args)).Hint("name a task with --task ID")
+	}
+	if len(args) == 0 {
+		runs := coord.Runs(func(journal.Claim) bool { return true })
+		if len(runs) == 0 {
+			return "", diag.Errorf("there is no run in %s", coord.RunsDir).Hint("name the run's folder")
+		}
+		return runs[len(runs)-1], nil
+	}
+	folder := journal.Folder(args[0])
+	if _, err := os.ReadDir(args[0]); err != nil {
+		return "", diag.Errorf("cannot read the folder %s: %w", folder, diag.Cause(err)).Hint("berth run prints its folder when it starts")
+	}
+	if !folder.HoldsRun() && !folder.Claimed(1) {
+		return "", diag.Errorf("%s holds no run", folder).Hint("berth run prints its folder when it starts")
+	}
+	return folder, nil
+}
+
+func (a *app) printLogs(ctx context.Context, folder journal.Folder, o logsOptions) error {
+	var last output.Key
+	reader := logs.NewReader(folder, o.task, o.attempt, func(at logs.Attempt, stream output.Stream, data []byte) error {
+		switch {
+		case o.stream != "" && stream == "":
+			return diag.Errorf("task %d wrote both streams to one file, so --stream cannot tell them apart", at.Task)
+		case o.stream != "" && stream != o.stream:
+			return nil
+		case a.json:
+			return a.JSON(map[string]any{"task": at.Task, "attempt": at.Attempt, "stream": stream, "text": string(data)})
+		case at.Key != last && (o.task == 0 || at.Attempt > 1):
+			a.Say("task %d, attempt %d, on %s:", at.Task, at.Attempt, at.Node)
+		}
+		last = at.Key
+		return a.Pass(a.Out, data)
+	})
+	going := a.watchHolder(ctx, folder)
+	for more := true; ; time.Sleep(followEvery) {
+		if err := reader.Read(); err != nil {
+			return err
+		}
+		state := reader.State()
+		t := state.Task(o.task)
+		switch {
+		case !o.follow || !more || t != nil && reader.Over():
+			return a.explainSilence(reader, o, last != output.Key{} || a.json)
+		case o.task > state.LastID() && reader.Started():
+			return noSuchTask(state, o.task)
+		}
+		more = going(state) // and if not, read once more what it wrote last
+	}
+}
+
+// watchHolder returns a function that tells whether the run's coordinator may still write more.
+func (a *app) watchHolder(ctx context.Context, folder journal.Folder) func(*journal.State) bool {
+	var judged, queried time.Time
+	judge := func(c journal.Claim) proc.Life {
+		if time.Since(queried) < queryEvery {
+			return proc.Unknown
+		}
+		queried = time.Now()
+		return a.jobJudge(ctx)(c)
+	}
+	return func(state *journal.State) bool {
+		if !state.Ended && time.Since(judged) < judgeEvery {
+			return true
+		}
+		judged = time.Now()
+		_, life := coord.Holder(folder, state, judge)
+		return life != proc.Dead
+	}
+}
+
+func (a *app) explainSilence(reader *logs.Reader, o logsOptions, printed bool) error {
+	switch t := reader.State().Task(o.task); {
+	case o.task != 0 && t == nil:
+		return noSuchTask(reader.State(), o.task)
+	case t != nil && o.attempt > t.Attempts:
+		return diag.Errorf("task %d has had %s", o.task, diag.Count(t.Attempts, "attempt"))
+	case printed:
+	case t == nil:
+		a.Say("no task has ended with output that was kept")
+	default:
+		a.Say("there is no output of task %d; its state is %s", o.task, t.State)
+	}
+	return nil
+}
+
+func noSuchTask(state *journal.State, id int) error {
+	return diag.Errorf("the run has no task %d; its last is %d", id, state.LastID()).Hint("list them with --list")
+}
+
+func (a *app) listTasks(ctx context.Context, folder journal.Folder, only int) error {
+	state, err := folder.Load()
+	if err != nil {
+		return err
+	}
+	if only != 0 && state.Task(only) == nil {
+		return noSuchTask(state, only)
+	}
+	if _, life := coord.Holder(folder, state, a.jobJudge(ctx)); life == proc.Dead {
+		state.Abandon()
+	}
+	type listed struct {
+		ID       int               `json:"id"`
+		Command  string            `json:"command"`
+		State    journal.TaskState `json:"state"`
+		Attempts int               `json:"attempts"`
+		Node     string            `json:"node,omitempty"`
+		Reason   string            `json:"reason,omitempty"`
+	}
+	tasks, rows := []listed{}, [][]string{{"ID", "STATE", "ATTEMPTS", "NODE", "COMMAND"}}
+	for id, t := range state.All {
+		switch status := string(t.State); {
+		case only != 0 && id != only:
+		case a.json:
+			tasks = append(tasks, listed{id, t.Command, t.State, t.Attempts, t.Node, t.Reason})
+		default:
+			if t.State == journal.Failed {
+				status += " (" + t.Reason + ")"
+			}
+			rows = append(rows, []string{strconv.Itoa(id), status, strconv.Itoa(t.Attempts), t.Node, t.Command})
+		}
+	}
+	if a.json {
+		return a.JSON(map[string]any{"tasks": tasks})
+	}
+	return a.Table(rows)
+}

@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"k8s.io/utils/cpuset"
+
+	"berth/internal/coord"
+	"berth/internal/diag"
+	"berth/internal/journal"
+	"berth/internal/ui"
+)
+
+// plan is berth run --dry-run.
+func (r *run) plan(ctx context.Context) error {
+	folder, err := r.place.Find()
+	if err != nil {
+		return err
+	}
+	tenure := &coord.Tenure{State: &journal.State{}}
+	if folder != "" {
+		if tenure.State, err = folder.Load(); err != nil {
+			return err
+		}
+		tenure.State.Agents = nil // no task will start, so there is nothing to wait for
+	}
+	plan, err := r.askNodes(ctx, tenure)
+	if err != nil {
+		return err
+	}
+
+	switch {
+	case len(plan.Hosts) > 0:
+		r.Say("%s", ui.Opening(plan.Beginning, "would run", "would resume"))
+	case len(plan.Tasks) == 0:
+		r.Say("nothing to do: %s already succeeded", diag.Count(plan.Totals.Tasks, "task"))
+	default:
+		r.Say("would run %s; slots can be shown only inside a job", diag.Count(len(plan.Tasks), "task"))
+	}
+	if r.json {
+		return r.JSON(struct {
+			runTotals
+			Plan []coord.Planned `json:"plan"`
+		}{runTotals{cmp.Or(string(folder), r.place.Dir), plan.Totals}, plan.Tasks})
+	}
+	rows := [][]string{{"ID", "NODE", "GPUS", "CPUS", "COMMAND"}}
+	for _, t := range plan.Tasks {
+		node, gpus, cpus := "(waits)", "", ""
+		if t.Node != nil {
+			node, gpus, cpus = *t.Node, cmp.Or(strings.Join(t.GPUs, ","), "none"), cmp.Or(cpuset.New(t.CPUs...).String(), "shared")
+		}
+		rows = append(rows, []string{strconv.Itoa(t.ID), node, gpus, cpus, t.Command})
+	}
+	return r.Table(rows)
+}
+
+func (r *run) askNodes(ctx context.Context, tenure *coord.Tenure) (coord.Plan, error) {
+	ctx, _, release := catchStops(ctx)
+	defer release()
+	if r.sweep.Allocation.Launcher != nil {
+		// Other nodes need the key, so it lies for a moment where they can read it.
+		dir, err := os.MkdirTemp(".", ".berth-dry-run-")
+		if err != nil {
+			return coord.Plan{}, fmt.Errorf("cannot make a folder here for the agents' key: %w", diag.Cause(err))
+		}
+		defer func() { _ = os.Remove(dir) }()
+		tenure.Folder = journal.Folder(dir)
+	}
+	view := ui.NewRunView(r.Console, nil)
+	defer view.Close()
+	r.sweep.Warn = view.Warn
+	return r.sweep.Plan(ctx, tenure)
+}

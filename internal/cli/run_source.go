@@ -1,0 +1,193 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/sys/unix"
+
+	"berth/internal/diag"
+	"berth/internal/journal"
+	"berth/internal/shell"
+	"berth/internal/task"
+	"berth/internal/ui"
+)
+
+// source is the tasks as the command line gave them.
+type source struct {
+	task.Source
+	flags *pflag.FlagSet
+
+	// A stream cannot be read again, so the run keeps a copy for its resume command to name.
+	streamed *string // File or Table, or nil
+	copied   bytes.Buffer
+}
+
+const valuesMark = ":::"
+
+var placeholder = regexp.MustCompile(`\{.*\}`)
+
+func (s *source) parse(cmd *cobra.Command, args []string, stdin *os.File) error {
+	s.flags = cmd.Flags()
+	if i := slices.IndexFunc(args, func(arg string) bool { return slices.Contains([]string{"::::", ":::+", "::::+"}, arg) }); i >= 0 {
+		return diag.Errorf("berth has ::: but not %s", args[i]).Hint("for values from a file, or values that go together, use --table")
+	}
+	dash := cmd.ArgsLenAtDash()
+	if dash < 0 {
+		dash = len(args)
+	}
+	files, command := s.cutValues(args[:dash]), s.cutValues(args[dash:])
+	s.Command = command
+	switch {
+	case len(files) > 1:
+		return diag.Errorf("berth run takes one task file, and was given %d words", len(files)).
+			Hint("to run a command, put -- before it: berth run -- %s", diag.Clip(shell.Join(args), 200))
+	case len(files) == 1:
+		s.File = files[0]
+	case len(command) > 0:
+	case ui.IsTerminal(stdin) || cmd.ArgsLenAtDash() >= 0 || s.Table == "-":
+		return diag.Errorf("there is nothing to run").Hint("give a file with one command on each line, or a command after --")
+	default:
+		s.File = "-"
+	}
+	if s.File == "-" && s.Table == "-" {
+		return errors.New("the tasks and the table cannot both come from standard input")
+	}
+	return s.openStream(stdin)
+}
+
+// cutValues takes the ::: lists off the end of words.
+func (s *source) cutValues(words []string) []string {
+	first := slices.Index(words, valuesMark)
+	if first < 0 {
+		return words
+	}
+	for _, word := range words[first:] {
+		if word == valuesMark {
+			s.Values = append(s.Values, nil)
+		} else {
+			s.Values[len(s.Values)-1] = append(s.Values[len(s.Values)-1], word)
+		}
+	}
+	return words[:first]
+}
+
+// openStream treats a pipe, such as bash's <(...), as it does standard input.
+func (s *source) openStream(stdin *os.File) (err error) {
+	paths := []*string{&s.File, &s.Table}
+	i := slices.IndexFunc(paths, func(path *string) bool { return *path == "-" })
+	if i < 0 {
+		i = slices.IndexFunc(paths, func(path *string) bool {
+			info, err := os.Stat(*path)
+			return err == nil && info.Mode()&fs.ModeNamedPipe != 0
+		})
+		if i < 0 {
+			return nil
+		}
+		if stdin, err = os.Open(*paths[i]); err != nil {
+			return err
+		}
+	}
+	s.streamed, *paths[i], s.Stdin = paths[i], "-", io.TeeReader(stdin, &s.copied)
+	return nil
+}
+
+// keepStream saves what was read from a stream, if anything was.
+func (s *source) keepStream(path string) error {
+	if s.streamed == nil {
+		return nil
+	}
+	if err := os.WriteFile(path, s.copied.Bytes(), 0o666); err != nil {
+		return fmt.Errorf("cannot keep a copy of standard input: %w", err)
+	}
+	*s.streamed, s.copied = path, bytes.Buffer{}
+	return nil
+}
+
+// key says what makes two sources the same for a bare --resume: the files' paths and the command, but
+// not what the files hold or the values, which may be edited.
+func (s *source) key(dir string) string {
+	relative := func(path string) string {
+		if rel, err := filepath.Rel(dir, path); err == nil {
+			return rel
+		}
+		return filepath.Clean(path)
+	}
+	var words []string
+	if s.File != "" {
+		words = append(words, relative(s.File))
+	}
+	if s.Table != "" {
+		words = append(words, "--table", relative(s.Table))
+	}
+	if len(s.Command) > 0 {
+		words = append(append(words, "--"), s.Command...)
+	}
+	return shell.Join(words)
+}
+
+var notForNames = regexp.MustCompile(`[^\w-]+`)
+
+// name is what a new run's folder is called after.
+func (s *source) name() string {
+	from := cmp.Or(s.File, s.Table, "-")
+	if from == "-" && len(s.Command) > 0 {
+		from = s.Command[0]
+	}
+	stem := strings.TrimSuffix(filepath.Base(from), filepath.Ext(from))
+	stem = notForNames.ReplaceAllString(stem, "-")
+	return cmp.Or(strings.Trim(stem[:min(len(stem), 40)], "-"), "run")
+}
+
+// commandLine spells this call again, as one that resumes folder if that is not "".
+func (s *source) commandLine(program string, folder journal.Folder) string {
+	words := []string{program, "run"}
+	var replaced []string
+	if folder != "" {
+		words, replaced = append(words, "--resume", "--dir", string(folder)), []string{"resume", "dir", "take-over"}
+	}
+	s.flags.Visit(func(f *pflag.Flag) {
+		switch {
+		case slices.Contains(replaced, f.Name):
+		case f.Value.Type() != "bool":
+			words = append(words, "--"+f.Name, f.Value.String())
+		case f.Value.String() == "true":
+			words = append(words, "--"+f.Name)
+		}
+	})
+	if s.File != "" {
+		words = append(words, s.File)
+	}
+	if len(s.Command)+len(s.Values) > 0 {
+		words = append(append(words, "--"), s.Command...)
+	}
+	for _, list := range s.Values {
+		words = append(append(words, valuesMark), list...)
+	}
+	return shell.Join(words)
+}
+
+// checkWritable refuses a folder for output files that cannot be written to, or made.
+func checkWritable(dir string) error {
+	if dir == "" {
+		return nil
+	}
+	err := unix.Access(dir+"/.", unix.W_OK)
+	if parent := filepath.Dir(dir); errors.Is(err, fs.ErrNotExist) && parent != dir {
+		return checkWritable(parent)
+	} else if err != nil {
+		return diag.Errorf("--output: cannot write to %s: %w", dir, err).Hint("choose another folder for the output files")
+	}
+	return nil
+}

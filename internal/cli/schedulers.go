@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"context"
+	"slices"
+
+	"berth/internal/diag"
+	dialect "berth/internal/dialect/slurm"
+	"berth/internal/journal"
+	"berth/internal/proc"
+	"berth/internal/sched"
+	"berth/internal/sched/local"
+	"berth/internal/sched/lsf"
+	"berth/internal/sched/pbs"
+	"berth/internal/sched/slurm"
+	"berth/internal/task"
+)
+
+// launchers are the schedulers' programs that a task must not call.
+var launchers = map[string]task.Unwrapper{"srun": dialect.Unwrap}
+
+func (a *app) clusterSchedulers() []sched.Scheduler {
+	return []sched.Scheduler{slurm.Scheduler{Env: a.env}, pbs.Scheduler{Env: a.env}, lsf.Scheduler{Env: a.env}}
+}
+
+func (a *app) thisMachine() sched.Scheduler { return local.Scheduler{Env: a.env} }
+
+func (a *app) schedulerNamed(name string) (sched.Scheduler, bool) {
+	all := append(a.clusterSchedulers(), a.thisMachine())
+	i := slices.IndexFunc(all, func(s sched.Scheduler) bool { return s.Name() == name })
+	return all[max(i, 0)], i >= 0
+}
+
+// chooseScheduler returns the one that the user named, or else the one whose job this is, or else one
+// that is set up here, or else this machine.
+func (a *app) chooseScheduler() (sched.Scheduler, error) {
+	name, from := a.scheduler, "--scheduler"
+	if name == "" {
+		name, from = a.env.Get("BERTH_SCHEDULER"), "BERTH_SCHEDULER"
+	}
+	if name == "" {
+		from = a.configPath()
+		c, err := loadConfig(from)
+		if err != nil {
+			return nil, err
+		}
+		name = c.Scheduler
+	}
+	if name != "" {
+		if s, ok := a.schedulerNamed(name); ok {
+			return s, nil
+		}
+		return nil, diag.Errorf("%s: unknown scheduler %q", from, name).Hint("the schedulers are slurm, pbs, lsf and local")
+	}
+	chosen, presence := a.thisMachine(), sched.Absent
+	for _, s := range a.clusterSchedulers() {
+		if p := s.Presence(); p > presence {
+			chosen, presence = s, p
+		}
+	}
+	return chosen, nil
+}
+
+// jobJudge asks the scheduler that a claim names.
+func (a *app) jobJudge(ctx context.Context) func(journal.Claim) proc.Life {
+	return func(c journal.Claim) proc.Life {
+		if s, ok := a.schedulerNamed(c.Scheduler); ok {
+			return s.JobLife(ctx, c.Job)
+		}
+		return proc.Unknown
+	}
+}

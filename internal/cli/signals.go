@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// catchStops returns a context that ends at the first signal to stop, and a channel that is closed at
+// a second Ctrl-C. Schedulers repeat SIGTERM, so that never cuts the grace period short. After
+// release, the signals end berth as usual.
+func catchStops(parent context.Context) (_ context.Context, hurry <-chan struct{}, release func()) {
+	signals := make(chan os.Signal, 4)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	ctx, cancel := context.WithCancelCause(parent)
+	again := make(chan struct{})
+	go func() {
+		first, ok := <-signals
+		if !ok {
+			return
+		}
+		at := time.Now()
+		cancel(errors.New("berth got " + unix.SignalName(first.(syscall.Signal))))
+		for s := range signals {
+			// timeout(1) sends its signal twice in the same instant.
+			if s == syscall.SIGINT && time.Since(at) > 200*time.Millisecond {
+				close(again)
+				return
+			}
+		}
+	}()
+	return ctx, again, func() {
+		signal.Stop(signals)
+		close(signals)
+		cancel(nil)
+	}
+}

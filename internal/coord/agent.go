@@ -1,0 +1,105 @@
+package coord
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"berth/internal/diag"
+	"berth/internal/job"
+	"berth/internal/pack"
+	"berth/internal/proc"
+	"berth/internal/wire"
+)
+
+// Agent is the coordinator's end of one node's agent.
+type Agent struct {
+	Name string
+	wire.Ready
+	Processes []proc.ID // the agent and its keeper
+
+	conn  *wire.Conn
+	quiet atomic.Bool // none of its processes can be running
+}
+
+// Send queues messages for the agent.
+func (a *Agent) Send(messages ...wire.Message) { a.conn.Send(messages...) }
+
+func (a *Agent) capacity() pack.Capacity {
+	return pack.Capacity{GPUs: len(a.GPUs), Cores: len(a.Cores), Mem: a.Mem}
+}
+
+// describe names a slot's GPUs and CPUs as the node does.
+func (a *Agent) describe(slot pack.Slot) (gpus []string, cpus []int) {
+	for _, i := range slot.GPUs {
+		gpus = append(gpus, a.GPUs[i])
+	}
+	for _, i := range slot.Cores {
+		cpus = append(cpus, a.Cores[i]...)
+	}
+	return gpus, cpus
+}
+
+// follow turns what an agent says, from batch on, into events until it has left.
+func (f *Fleet) follow(a *Agent, batch []wire.Message) {
+	batch, err := f.awaitReady(a, batch)
+	if err != nil {
+		a.quiet.Store(true)
+		f.post(Event{Node: a.Name, Gone: err})
+		return
+	}
+	f.post(Event{Node: a.Name, Agent: a, Joined: true})
+	for ; err == nil; batch, err = a.conn.Receive() {
+		if len(batch) == 0 {
+			continue
+		}
+		f.post(Event{Node: a.Name, Agent: a, Messages: batch})
+		if batch[len(batch)-1].Bye {
+			break
+		}
+	}
+	a.conn.Close()
+	if err != nil {
+		// A silent agent has been counting the same silence, give or take a beat or two.
+		f.post(Event{Node: a.Name, Agent: a, Gone: f.explain(err)})
+		select {
+		case <-time.After(f.quietAfter() + 2*f.Beat()):
+		case <-f.closed:
+			return
+		}
+	}
+	a.quiet.Store(true)
+	f.post(Event{Node: a.Name, Agent: a, Quiet: true})
+}
+
+// awaitReady reads up to the agent's Ready, and returns what came after it.
+func (f *Fleet) awaitReady(a *Agent, batch []wire.Message) (rest []wire.Message, err error) {
+	for ; err == nil; batch, err = a.conn.Receive() {
+		for i, m := range batch {
+			switch {
+			case m.Warning != "":
+				f.Warn(a.Name + ": " + m.Warning)
+			case m.Ready != nil:
+				a.Ready = *m.Ready
+				return batch[i+1:], nil
+			default:
+				return nil, errors.New(cmp.Or(m.Fault, m.Leaving, "its agent left"))
+			}
+		}
+	}
+	return nil, f.explain(err)
+}
+
+func (f *Fleet) explain(err error) error {
+	if errors.Is(err, wire.ErrSilent) {
+		return fmt.Errorf("no word from it for %s", job.FormatDuration(f.LostAfter))
+	}
+	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
+		return errors.New("its agent ended")
+	}
+	return fmt.Errorf("the connection to its agent broke: %w", diag.Cause(err))
+}

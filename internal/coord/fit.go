@@ -1,0 +1,120 @@
+package coord
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"berth/internal/diag"
+	"berth/internal/hostlist"
+	"berth/internal/job"
+	"berth/internal/journal"
+	"berth/internal/pack"
+)
+
+// checkFit refuses a task that no node could ever run, and warns of nodes that no task can use.
+func (s *sweep) checkFit() error {
+	checked := map[job.Needs]bool{}
+	useful := make([]bool, len(s.nodes))
+	for place := range s.todo {
+		needs := s.needs(place)
+		if checked[needs] {
+			continue
+		}
+		checked[needs] = true
+		fits := false
+		for i, n := range s.nodes {
+			if n.capacity().Holds(needs) {
+				fits, useful[i] = true, true
+			}
+		}
+		if !fits {
+			return fmt.Errorf("%s%w", s.Tasks.Where(s.Tasks.Tasks[place]), s.neverFits(needs))
+		}
+	}
+	var idle []string
+	for i, n := range s.nodes {
+		if !useful[i] {
+			idle = append(idle, n.Name)
+		}
+	}
+	if idle != nil {
+		s.Warn(fmt.Sprintf("no task fits on %s, which will stay idle", hostlist.Compress(idle)))
+	}
+	return nil
+}
+
+func (s *sweep) neverFits(needs job.Needs) error {
+	var most pack.Capacity
+	for _, n := range s.nodes {
+		most = pack.Capacity{GPUs: max(most.GPUs, len(n.GPUs)), Cores: max(most.Cores, len(n.Cores)), Mem: max(most.Mem, n.Mem)}
+	}
+	where := "no node has more than"
+	if len(s.nodes) == 1 {
+		where = s.nodes[0].Name + " has only"
+	}
+	refuse := func(need job.Needs, have, option string) *diag.Error {
+		return diag.Errorf("a task needs %s and can never fit: %s %s", need, where, have).
+			Hint("lower --%s, or run where there is more; a task never spans nodes", option)
+	}
+	switch gpus, cpus, mem := (job.Needs{GPUs: needs.GPUs}), (job.Needs{CPUs: needs.CPUs}), (job.Needs{Mem: needs.Mem}); {
+	case needs.GPUs > 0 && most.GPUs == 0:
+		return diag.Errorf("a task needs %s and can never fit: berth found no GPU that it may use", gpus).
+			Hint("ask for GPUs in the job, or set --%s 0; berth info shows what it sees", job.GPUsOption)
+	case !most.Holds(gpus):
+		return refuse(gpus, diag.Count(most.GPUs, "GPU"), job.GPUsOption)
+	case !most.Holds(cpus):
+		return refuse(cpus, diag.Count(most.Cores, "usable core"), job.CPUsOption)
+	case !most.Holds(mem):
+		return refuse(mem, most.Mem.String(), job.MemOption)
+	}
+	return diag.Errorf("a task needs %s and can never fit: no one node has all of that", needs).Hint("berth info shows what each has")
+}
+
+// Plan is what a run would do.
+type Plan struct {
+	Beginning
+	Totals journal.Totals
+	Tasks  []Planned // those that would run
+}
+
+// Planned is a task and, if it would start at once, its slot.
+type Planned struct {
+	ID      int      `json:"id"`
+	Command string   `json:"command"`
+	Node    *string  `json:"node"`
+	GPUs    []string `json:"gpus"`
+	CPUs    []int    `json:"cpus"`
+}
+
+// Plan is a dry run. Unless the allocation has no nodes it starts the agents, since only they know
+// what their nodes have, but it gives them no task and writes no journal.
+func (sw Sweep) Plan(ctx context.Context, tenure *Tenure) (Plan, error) {
+	s := newSweep(sw, tenure)
+	defer s.closeFleet()
+	if len(sw.Allocation.Nodes) > 0 {
+		if _, err := s.prepare(ctx); err != nil {
+			return Plan{}, err
+		}
+	}
+	plan := Plan{Beginning: s.beginning(tenure.State.LastID() > 0, 0, 0)}
+	for _, id := range s.ids {
+		if t := tenure.State.Task(id); t != nil {
+			plan.Totals.Add(t.State)
+		} else {
+			plan.Totals.Add(journal.Pending)
+		}
+	}
+	places := slices.Collect(s.todo)
+	plan.Tasks = make([]Planned, len(places))
+	for i, place := range places {
+		plan.Tasks[i] = Planned{ID: s.ids[place], Command: s.Tasks.Tasks[place].Command}
+	}
+	for place, slot, ok := s.packer.Next(); ok; place, slot, ok = s.packer.Next() {
+		i, _ := slices.BinarySearch(places, place)
+		n, t := s.nodes[slot.Node], &plan.Tasks[i]
+		t.Node = &n.Name
+		t.GPUs, t.CPUs = n.describe(slot)
+	}
+	return plan, nil
+}

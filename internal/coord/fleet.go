@@ -1,0 +1,230 @@
+// Package coord is the coordinator: it claims a run's folder, starts one agent on each node, hands
+// them work, and is the journal's only writer.
+//
+// A [Fleet] is the agents and knows nothing of tasks. A [Sweep] is one policy over a fleet.
+package coord
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"berth/internal/diag"
+	"berth/internal/gpu"
+	"berth/internal/hostlist"
+	"berth/internal/journal"
+	"berth/internal/proc"
+	"berth/internal/sched"
+	"berth/internal/wire"
+)
+
+// FleetConfig says where and how agents are started.
+type FleetConfig struct {
+	Allocation *sched.Allocation
+	// AgentCommand is the argv of an agent, to which its options are added.
+	AgentCommand []string
+	Dir          string // where processes run
+	Listen       string // as for [wire.Listen]
+	Grace        time.Duration
+	wire.Pulse
+	// Warn may be called from any goroutine, and must not block.
+	Warn func(string)
+}
+
+// Fleet is the agents of one epoch. Its methods are for one goroutine.
+type Fleet struct {
+	FleetConfig
+	// Events tells of the agents. Each one's events come in order.
+	Events chan Event
+
+	folder   journal.Folder // absolute
+	epoch    int
+	await    []proc.ID
+	listener *wire.Listener
+	launched []*launch
+	closed   chan struct{}
+
+	mu       sync.Mutex
+	expected map[string]sched.Node // those that have not said hello
+	agents   []*Agent
+}
+
+// Event is news of a node. Exactly one field after the first two is set.
+type Event struct {
+	Node  string
+	Agent *Agent // nil if it never got as far as Joined
+
+	Joined   bool
+	Messages []wire.Message
+	// Gone says why the node is out of the run. Its processes may still be running.
+	Gone error
+	// Quiet follows Gone or Bye, once the agent's processes must all have ended.
+	Quiet bool
+}
+
+// How long Assemble waits. An agent that cannot connect gives up and says why before the first ends.
+const (
+	stragglerLimit = 45 * time.Second // for the others, once one agent is ready
+	startLimit     = 5 * time.Minute  // for the first, as a site's prolog can be slow
+	startNotice    = 20 * time.Second
+)
+
+// StartFleet launches the agents. await lists an earlier epoch's, which must end first.
+func StartFleet(ctx context.Context, config FleetConfig, folder journal.Folder, epoch int, await []proc.ID) (*Fleet, error) {
+	f := &Fleet{
+		FleetConfig: config, Events: make(chan Event, 1024),
+		folder: folder.Under(config.Dir), epoch: epoch, await: await, closed: make(chan struct{}), expected: map[string]sched.Node{},
+	}
+	for _, node := range f.Allocation.Nodes {
+		f.expected[node.Name] = node
+	}
+	argv := slices.Concat(f.AgentCommand, []string{"--grace=" + f.Grace.String(), "--lost-after=" + f.LostAfter.String()})
+	start := f.startRemote
+	if f.Allocation.Launcher == nil {
+		start = f.startLocal
+	}
+	if err := start(ctx, argv); err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// Assemble waits until every node has joined or failed to, and returns the agents in the order of the
+// allocation. After a while it goes on without stragglers, which may still join through Events. What
+// else has happened meanwhile is returned as the backlog.
+func (f *Fleet) Assemble(ctx context.Context) (agents []*Agent, backlog []Event, err error) {
+	waiting := map[string]int{}
+	for i, node := range f.Allocation.Nodes {
+		waiting[node.Name] = i
+	}
+	order := maps.Clone(waiting)
+	names := func() string {
+		return hostlist.Compress(slices.SortedFunc(maps.Keys(waiting), func(a, b string) int { return order[a] - order[b] }))
+	}
+	limit, notice := time.NewTimer(startLimit), time.After(startNotice)
+	defer limit.Stop()
+	for late := false; len(waiting) > 0 && !late; {
+		select {
+		case <-ctx.Done():
+			return nil, nil, context.Cause(ctx)
+		case <-notice:
+			f.Warn("still waiting for " + names())
+		case <-limit.C:
+			f.Warn("no word from " + names())
+			late = true
+		case e := <-f.Events:
+			delete(waiting, e.Node)
+			switch {
+			case e.Joined:
+				if agents = append(agents, e.Agent); len(agents) == 1 {
+					limit.Reset(stragglerLimit)
+				}
+			case e.Agent == nil:
+				f.Warn(fmt.Sprintf("%s cannot be used: %v", e.Node, e.Gone))
+			default:
+				backlog = append(backlog, e)
+			}
+		}
+	}
+	if len(agents) == 0 {
+		return nil, nil, diag.Errorf("no agent could be started on %s", hostlist.Compress(f.Allocation.Hosts())).
+			Hint("the lines above say why; berth and the run's folder must be at the same paths on every node")
+	}
+	slices.SortFunc(agents, func(a, b *Agent) int { return order[a.Name] - order[b.Name] })
+	return agents, backlog, nil
+}
+
+// Stop tells every agent to end its processes and leave, and admits no more.
+func (f *Fleet) Stop(hurry bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	clear(f.expected)
+	for _, a := range f.agents {
+		a.Send(wire.Message{Stop: &wire.Stop{Hurry: hurry}})
+	}
+}
+
+// Close stops the agents, waits a bounded time for their launchers, and removes the run's key.
+func (f *Fleet) Close() {
+	f.Stop(false)
+	close(f.closed)
+	if f.listener != nil {
+		f.listener.Close()
+		_ = os.Remove(f.folder.Ticket(f.epoch)) // the key opens nothing any more
+	}
+	f.mu.Lock()
+	agents := f.agents
+	f.mu.Unlock()
+
+	// Signalling a launcher may kill what it started outright, so that comes last.
+	patience := 2 * time.Second
+	if slices.ContainsFunc(agents, func(a *Agent) bool { return !a.quiet.Load() }) {
+		patience += f.quietAfter()
+	}
+	endLaunches(f.launched, patience)
+	for _, a := range agents {
+		a.conn.Close()
+	}
+}
+
+// quietAfter is how long an agent or its keeper needs to end its processes, once it knows that it must.
+func (f *Fleet) quietAfter() time.Duration { return f.Grace + proc.KillWait }
+
+// post reports an event, unless nobody is listening any more.
+func (f *Fleet) post(e Event) {
+	select {
+	case f.Events <- e:
+	case <-f.closed:
+	}
+}
+
+// admit serves one authenticated connection to its end.
+func (f *Fleet) admit(stream io.ReadWriteCloser) {
+	a := &Agent{conn: wire.NewConn(stream, f.Pulse)}
+	defer a.conn.Close()
+	batch, err := a.conn.Receive()
+	if err != nil || batch[0].Hello == nil {
+		return // an agent that reached us twice drops one connection
+	}
+	hello := batch[0].Hello
+	a.Name, a.Processes = hello.Node, []proc.ID{hello.Agent, hello.Keeper}
+
+	f.mu.Lock()
+	node, expected := f.expected[a.Name]
+	if expected {
+		delete(f.expected, a.Name)
+		f.agents = append(f.agents, a)
+	}
+	f.mu.Unlock()
+	switch {
+	case !expected:
+	case hello.Version != wire.Version:
+		a.quiet.Store(true)
+		f.post(Event{Node: a.Name, Gone: errors.New("its berth is another version")})
+	default:
+		a.Send(wire.Message{Setup: f.setup(node)})
+		f.follow(a, batch[1:])
+	}
+}
+
+func (f *Fleet) setup(node sched.Node) *wire.Setup {
+	alloc := f.Allocation
+	s := &wire.Setup{
+		Dir: f.Dir, Env: alloc.Env, Grant: node.Grant, NodeVariables: alloc.NodeVariables,
+		OutputFile: f.folder.Output(node.Name, f.epoch), Await: f.await, Settle: 10 * time.Millisecond,
+	}
+	if node.Name != alloc.Here {
+		s.NodeVariables = slices.Concat(s.NodeVariables, gpu.Variables)
+	}
+	if alloc.JobID != "" {
+		s.Settle = 100 * time.Millisecond // and so at most ten syncs a second on a shared file system
+	}
+	return s
+}

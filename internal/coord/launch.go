@@ -1,0 +1,150 @@
+package coord
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"berth/internal/diag"
+	"berth/internal/environ"
+	"berth/internal/sched"
+	"berth/internal/wire"
+)
+
+// A launch is a running srun or ssh, or the keeper of this host's own agent.
+type launch struct {
+	process *os.Process
+	keeper  bool
+	done    chan struct{}
+}
+
+// startLocal gives the agent one end of a socket pair, so a workstation opens no port.
+func (f *Fleet) startLocal(_ context.Context, argv []string) error {
+	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("cannot make a socket for the agent: %w", err)
+	}
+	ours, theirs := os.NewFile(uintptr(pair[0]), "agent"), os.NewFile(uintptr(pair[1]), "coordinator")
+	defer ours.Close()
+	defer theirs.Close()
+	conn, err := net.FileConn(ours)
+	if err != nil {
+		return err
+	}
+	go f.admit(conn)
+	hosts := f.Allocation.Hosts()
+	return f.launch(sched.Launch{Argv: append(argv, "--"+sched.NodeFlag+"="+hosts[0]), Env: environ.Current(), Nodes: hosts}, theirs)
+}
+
+func (f *Fleet) startRemote(ctx context.Context, argv []string) (err error) {
+	if f.listener, err = wire.Listen(ctx, f.Listen); err != nil {
+		return diag.Errorf("cannot open a port for the agents: %w", err).Hint("--listen takes an address of this host, :PORT, or both")
+	}
+	ticket := f.folder.Ticket(f.epoch)
+	if err := f.listener.Ticket.Save(ticket); err != nil {
+		return diag.Errorf("cannot save the run's key: %w", err).Hint("choose another folder with --dir")
+	}
+	go f.listener.Serve(f.admit)
+	for _, l := range f.Allocation.Launcher(append(argv, "--ticket="+ticket)) {
+		if err := f.launch(l, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// launch starts a command in a session of its own, out of reach of the terminal's Ctrl-C, and passes
+// on what it prints. link is the connection of a local agent, or nil.
+func (f *Fleet) launch(l sched.Launch, link *os.File) error {
+	printed, printer, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer printer.Close()
+	cmd := exec.Command(l.Argv[0], l.Argv[1:]...)
+	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = l.Env, printer, printer, &syscall.SysProcAttr{Setsid: true}
+	name := filepath.Base(l.Argv[0])
+	if link != nil {
+		cmd.Stdin, name = link, "the agent"
+	}
+	if err := cmd.Start(); err != nil {
+		return errors.Join(fmt.Errorf("cannot start %s: %w", name, err), printed.Close())
+	}
+	running := &launch{process: cmd.Process, keeper: link != nil, done: make(chan struct{})}
+	f.launched = append(f.launched, running)
+
+	relayed := make(chan struct{})
+	go func() {
+		defer close(relayed)
+		defer printed.Close()
+		for lines := bufio.NewReader(printed); ; {
+			line, _, err := lines.ReadLine()
+			if err != nil {
+				return
+			}
+			if text := strings.TrimPrefix(strings.TrimSpace(string(line)), "berth: "); text != "" {
+				f.Warn(text)
+			}
+		}
+	}()
+	go func() {
+		_ = cmd.Wait() // how it ended is in ProcessState
+		select {
+		case <-relayed:
+		case <-time.After(200 * time.Millisecond): // a shared ssh connection keeps the pipe open
+		}
+		close(running.done)
+		f.giveUpOn(l.Nodes, fmt.Errorf("%s ended (%s) before an agent there had connected", name, cmd.ProcessState))
+	}()
+	return nil
+}
+
+// giveUpOn reports those of the nodes that never said hello. For the others the connection tells the
+// truth, and a launcher's exit code does not.
+func (f *Fleet) giveUpOn(nodes []string, why error) {
+	for _, node := range nodes {
+		f.mu.Lock()
+		_, missing := f.expected[node]
+		delete(f.expected, node)
+		f.mu.Unlock()
+		if missing {
+			f.post(Event{Node: node, Gone: why})
+		}
+	}
+}
+
+// endLaunches gives launchers time to end, and then signals those that wait for a lost node. A keeper
+// is never killed, as it ends by itself and leaves nothing behind.
+func endLaunches(launches []*launch, patience time.Duration) {
+	for _, signal := range []syscall.Signal{0, syscall.SIGTERM, syscall.SIGKILL} {
+		for _, l := range launches {
+			if signal != 0 && !l.keeper {
+				_ = l.process.Signal(signal) // most have ended
+			}
+		}
+		if allDone(launches, patience) {
+			return
+		}
+		patience = time.Second
+	}
+}
+
+func allDone(launches []*launch, limit time.Duration) bool {
+	late := time.After(limit)
+	for _, l := range launches {
+		select {
+		case <-l.done:
+		case <-late:
+			return false
+		}
+	}
+	return true
+}

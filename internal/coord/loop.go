@@ -1,0 +1,262 @@
+package coord
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"berth/internal/diag"
+	"berth/internal/job"
+	"berth/internal/journal"
+	"berth/internal/output"
+	"berth/internal/pack"
+	"berth/internal/wire"
+)
+
+const progressEvery = 250 * time.Millisecond
+
+// loop runs until no task is running and none can start.
+func (s *sweep) loop(ctx context.Context, backlog []Event) {
+	progress := time.NewTicker(progressEvery)
+	defer progress.Stop()
+	for _, e := range backlog {
+		s.handle(e)
+	}
+	looked := time.Now()
+	for cancelled, hurry := ctx.Done(), s.Hurry; ; {
+		if ctx.Err() != nil {
+			s.stop(context.Cause(ctx))
+			cancelled = nil
+		}
+		if s.commit(); len(s.attempts) == 0 {
+			return
+		}
+		var e Event
+		select {
+		case e = <-s.fleet.Events:
+		case <-cancelled:
+		case <-hurry:
+			s.fleet.Stop(true)
+			hurry = nil
+		case <-progress.C:
+			s.Watcher.Progress(s.progress())
+		}
+		// Looking first means that a coordinator that was frozen meanwhile records nothing.
+		if time.Since(looked) >= lookEvery {
+			if looked = time.Now(); s.tenure.TakenOver() {
+				s.breakOff(errors.New("another berth has taken this run over"))
+			}
+		}
+		s.handle(e)
+		for range len(s.fleet.Events) {
+			s.handle(<-s.fleet.Events)
+		}
+	}
+}
+
+// commit starts what can start. The journal has each attempt before its agent does, so that no
+// attempt number is ever used twice.
+func (s *sweep) commit() {
+	for s.stopped == nil {
+		place, slot, ok := s.packer.Next()
+		if !ok {
+			break
+		}
+		s.start(place, slot)
+	}
+	if err := s.log.Flush(); err != nil {
+		s.breakOff(cannotRecord(err))
+	}
+	for _, n := range s.posted {
+		if s.broken == nil {
+			n.Send(n.outbox...)
+		}
+		n.outbox = n.outbox[:0]
+	}
+	s.posted = s.posted[:0]
+}
+
+func (s *sweep) record(e journal.Event) {
+	if s.broken == nil {
+		s.log.Append(e)
+	}
+}
+
+func (s *sweep) start(place int, slot pack.Slot) {
+	t, n, id := s.Tasks.Tasks[place], s.nodes[slot.Node], s.ids[place]
+	key := output.Key{Task: id, Attempt: s.log.State.Task(id).Attempts + 1}
+	spec := &wire.Spec{
+		Key:        key,
+		Argv:       s.Tasks.Argv(t),
+		Env:        []string{TaskVariable + "=" + strconv.Itoa(id), attemptVariable + "=" + strconv.Itoa(key.Attempt)},
+		Slot:       wire.Slot{Index: slot.Index, GPUs: slot.GPUs, Cores: slot.Cores, Mem: slot.Mem},
+		Timeout:    s.Timeout,
+		OutputPath: s.Tasks.OutputPath(t, id, key.Attempt, n.Name),
+		Discard:    s.Discard,
+	}
+	if spec.Argv == nil {
+		spec.Argv, spec.Fallback = s.bash.Argv(t.Command)
+	}
+	gpus, cpus := n.describe(slot)
+	s.record(journal.Event{
+		Kind: journal.Start, Task: id, Attempt: key.Attempt, Node: n.Name, Slot: &slot.Index, GPUs: gpus, CPUs: cpus, Path: spec.OutputPath,
+	})
+	s.attempts[key] = &attempt{place: place, node: n, slot: slot, began: time.Now()}
+	if n.outbox = append(n.outbox, wire.Message{Start: spec}); len(n.outbox) == 1 {
+		s.posted = append(s.posted, n)
+	}
+	if slot.Cores == nil {
+		s.warnOnce("cores", func() string {
+			advice := ""
+			if s.Allocation.JobID != "" && s.Jobs <= len(n.Cores) {
+				advice = "; ask for more CPUs in the job to give each its own"
+			}
+			return fmt.Sprintf("%s has %s, too few to go round, so tasks share them%s", n.Name, diag.Count(len(n.Cores), "usable core"), advice)
+		})
+	}
+}
+
+func (s *sweep) handle(e Event) {
+	n := s.nodeOf[e.Agent]
+	switch {
+	case e.Joined:
+		s.recordNode(s.addNode(e.Agent))
+		s.Warn(e.Node + " has joined late")
+	case n == nil && e.Gone != nil:
+		s.Warn(fmt.Sprintf("%s cannot be used: %v", e.Node, e.Gone))
+	case e.Gone != nil:
+		s.lose(n, e.Gone.Error())
+		// With nowhere to move tasks to, there is no need to wait until they can be moved.
+		if !slices.ContainsFunc(s.nodes, func(n *node) bool { return !n.gone }) {
+			s.reclaim(n)
+		}
+	case e.Quiet:
+		s.lose(n, "its agent left")
+		s.reclaim(n)
+	}
+	for _, m := range e.Messages {
+		switch {
+		case m.Freed != nil:
+			// Under --fail-fast, no task may start in the slot of one that is about to end the run.
+			if a := s.attempts[m.Freed.Key]; a != nil && !(m.Freed.Failed && s.FailFast) {
+				s.free(a)
+			}
+		case m.Result != nil:
+			s.finish(m.Result)
+		case m.Warning != "":
+			s.Warn(n.Name + ": " + m.Warning)
+		case m.Fault != "":
+			s.stop(diag.Errorf("%s: %s", n.Name, m.Fault).Hint("if the disk or your quota is full, make room and resume"))
+		case m.Leaving != "":
+			s.lose(n, m.Leaving)
+		}
+	}
+}
+
+func (s *sweep) free(a *attempt) {
+	if !a.freed {
+		a.freed = true
+		s.packer.Release(a.slot)
+	}
+}
+
+func (s *sweep) finish(r *wire.Result) {
+	a := s.attempts[r.Key]
+	if a == nil {
+		return // it has been given up on, and only a current attempt may be recorded
+	}
+	e := journal.Event{Exit: &r.Exit, Wall: math.Round(r.Wall.Seconds()*1e4) / 1e4, Output: r.Output, Tail: r.Tail, State: journal.Failed}
+	switch {
+	case r.Succeeded():
+		e.State = journal.Succeeded
+	case r.Stopped:
+		e.State, e.Reason = journal.Unfinished, "stopped"
+	case r.TimedOut:
+		e.Reason = "timed out after " + job.FormatDuration(s.Timeout)
+	case r.Signal != 0:
+		e.Reason = "killed by " + signalName(r.Signal)
+	default:
+		e.Reason = "exit code " + strconv.Itoa(r.Exit)
+	}
+	if r.Leftovers && !r.Stopped {
+		s.warnOnce("leftovers", func() string {
+			return fmt.Sprintf("task %d left processes running, and they were stopped; a task that uses & must wait for its work", r.Key.Task)
+		})
+	}
+	s.conclude(r.Key, a, e)
+}
+
+func signalName(signal int) string {
+	if name := unix.SignalName(syscall.Signal(signal)); name != "" {
+		return name
+	}
+	return "signal " + strconv.Itoa(signal)
+}
+
+// conclude records how an attempt ended, and queues the task again if it has another to come.
+func (s *sweep) conclude(key output.Key, a *attempt, e journal.Event) {
+	delete(s.attempts, key)
+	s.free(a)
+	e.Kind, e.Task, e.Attempt = journal.Finish, key.Task, key.Attempt
+	if e.Again = e.State == journal.Unfinished; e.State == journal.Failed && s.retried[a.place] < s.Retries {
+		s.retried[a.place]++
+		e.Again = true
+	}
+	if e.Again {
+		s.packer.Add(a.place, s.needs(a.place))
+	}
+	s.record(e)
+	s.tally.count(e)
+	s.Watcher.Ended(Ending{
+		Key: key, Command: s.Tasks.Tasks[a.place].Command, Node: a.node.Name, State: e.State, Reason: e.Reason, Again: e.Again, Output: e.Output,
+	})
+	if e.State == journal.Failed && !e.Again && s.FailFast {
+		s.stop(ErrFailFast)
+	}
+}
+
+// lose takes a node out of the run. Its tasks stay where they are until they must have ended.
+func (s *sweep) lose(n *node, why string) {
+	if !n.gone {
+		n.gone = true
+		s.packer.RemoveNode(n.index)
+		if s.stopped == nil {
+			s.record(journal.Event{Kind: journal.Lose, Node: n.Name, Reason: why})
+			s.Warn(fmt.Sprintf("lost %s: %s", n.Name, why))
+		}
+	}
+}
+
+// reclaim takes back the attempts that a node will never report on.
+func (s *sweep) reclaim(n *node) {
+	for _, key := range slices.SortedFunc(maps.Keys(s.attempts), func(a, b output.Key) int { return a.Task - b.Task }) {
+		if a := s.attempts[key]; a.node == n {
+			s.conclude(key, a, journal.Event{State: journal.Unfinished, Reason: "its node was lost"})
+		}
+	}
+}
+
+// stop starts no more tasks, and has the agents end theirs.
+func (s *sweep) stop(why error) {
+	if s.stopped == nil {
+		s.stopped = why
+		s.fleet.Stop(false)
+		s.Watcher.Stopping(why, s.running())
+	}
+}
+
+// breakOff stops a run whose journal must not be written any more.
+func (s *sweep) breakOff(why error) {
+	if s.broken == nil {
+		s.broken = why
+		s.stop(why)
+	}
+}

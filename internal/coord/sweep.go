@@ -1,0 +1,276 @@
+package coord
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"berth/internal/diag"
+	"berth/internal/job"
+	"berth/internal/journal"
+	"berth/internal/output"
+	"berth/internal/pack"
+	"berth/internal/shell"
+	"berth/internal/task"
+	"berth/internal/wire"
+)
+
+// Sweep is the policy of `berth run`: independent tasks, packed on the nodes.
+type Sweep struct {
+	FleetConfig
+	Tasks    *task.List
+	Jobs     int // the most tasks at once on a node, or 0
+	Retries  int
+	Timeout  time.Duration
+	FailFast bool
+	Discard  bool            // keep no output
+	Hurry    <-chan struct{} // closed when a stop may wait no longer
+	Watcher  Watcher
+}
+
+// Outcome is how an epoch ended.
+type Outcome struct {
+	State   *journal.State
+	Ran     int // tasks that came to an end in this epoch
+	Elapsed time.Duration
+	// Stopped says why work was left undone, or is nil.
+	Stopped error
+}
+
+// ErrFailFast is [Outcome.Stopped] when a failure ended the run.
+var ErrFailFast = errors.New("a task failed, and --fail-fast is set")
+
+// The variables that tell a task who it is.
+const (
+	TaskVariable    = "BERTH_TASK_ID"
+	attemptVariable = "BERTH_ATTEMPT"
+)
+
+// sweep is a Sweep under way. One goroutine owns it.
+type sweep struct {
+	Sweep
+	tenure *Tenure
+	fleet  *Fleet
+	log    *journal.Writer
+	packer *pack.Packer
+	bash   shell.Bash
+
+	ids         []int // by place in the list
+	defaultGPUs job.GPUs
+	nodes       []*node // by the packer's numbers
+	nodeOf      map[*Agent]*node
+	posted      []*node // those with messages to send
+	attempts    map[output.Key]*attempt
+	retried     map[int]int // by place in the list
+
+	began   time.Time
+	tally   tally
+	stopped error
+	broken  error // why the journal can take no more
+	warned  map[string]bool
+}
+
+type node struct {
+	*Agent
+	index  int
+	gone   bool
+	outbox []wire.Message
+}
+
+// An attempt is a task that has been handed to an agent and has no result yet.
+type attempt struct {
+	place int // in the list
+	node  *node
+	slot  pack.Slot
+	began time.Time
+	freed bool
+}
+
+// Run does the tasks that have not succeeded, until they are done or ctx ends. An error means that
+// nothing was started, and the tenure has been given up.
+func (sw Sweep) Run(ctx context.Context, tenure *Tenure) (Outcome, error) {
+	s := newSweep(sw, tenure)
+	backlog, err := s.prepare(ctx)
+	if ctx.Err() != nil { // a stop like any other, which leaves a run to resume
+		s.queue()
+		err = nil
+	}
+	if err == nil {
+		err = s.begin()
+	}
+	if err != nil {
+		s.closeFleet()
+		if s.log == nil {
+			tenure.Abandon()
+		}
+		return Outcome{}, err
+	}
+	if s.fleet != nil {
+		s.loop(ctx, backlog)
+	}
+	return s.end(ctx), nil
+}
+
+func newSweep(sw Sweep, tenure *Tenure) *sweep {
+	allocation := *sw.Allocation
+	allocation.Env = allocation.Env.Without(TaskVariable, attemptVariable, "PMI_*", "PMIX_RANK", "PMIX_NAMESPACE", "OMPI_COMM_WORLD_*")
+	sw.Allocation = &allocation
+	return &sweep{
+		Sweep: sw, tenure: tenure, packer: pack.New(sw.Jobs), bash: shell.New(allocation.Env), began: time.Now(),
+		ids:    tenure.State.Identify(sw.Tasks.Commands()),
+		nodeOf: map[*Agent]*node{}, attempts: map[output.Key]*attempt{}, retried: map[int]int{}, warned: map[string]bool{},
+	}
+}
+
+// todo yields the places of the tasks that have not succeeded.
+func (s *sweep) todo(yield func(place int) bool) {
+	for place, id := range s.ids {
+		if t := s.tenure.State.Task(id); (t == nil || t.State != journal.Succeeded) && !yield(place) {
+			return
+		}
+	}
+}
+
+// prepare starts the agents, if there is work for them, and queues the tasks. It writes nothing.
+func (s *sweep) prepare(ctx context.Context) (backlog []Event, err error) {
+	s.tally.Succeeded = len(s.ids)
+	for range s.todo {
+		s.tally.Succeeded--
+	}
+	if s.tally.Succeeded == len(s.ids) {
+		return nil, nil
+	}
+	if s.fleet, err = StartFleet(ctx, s.FleetConfig, s.tenure.Folder, s.tenure.Epoch, s.tenure.State.Agents); err != nil {
+		return nil, err
+	}
+	agents, backlog, err := s.fleet.Assemble(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, a := range agents {
+		if s.addNode(a); len(a.GPUs) > 0 {
+			s.defaultGPUs = job.OneGPU
+		}
+	}
+	if err := s.checkFit(); err != nil {
+		return nil, err
+	}
+	s.queue()
+	return backlog, nil
+}
+
+// queue gives the packer the tasks to do, unless it has them.
+func (s *sweep) queue() {
+	if s.packer.Waiting() == 0 {
+		for place := range s.todo {
+			s.packer.Add(place, s.needs(place))
+		}
+	}
+}
+
+func (s *sweep) needs(place int) job.Needs {
+	needs := *s.Tasks.Tasks[place].Needs
+	if needs.GPUs == job.DefaultGPUs {
+		needs.GPUs = s.defaultGPUs
+	}
+	return needs
+}
+
+func (s *sweep) addNode(a *Agent) *node {
+	n := &node{Agent: a, index: s.packer.AddNode(a.capacity())}
+	s.nodes, s.nodeOf[a] = append(s.nodes, n), n
+	return n
+}
+
+// begin opens the journal, and brings its tasks into line with the source.
+func (s *sweep) begin() (err error) {
+	state := s.tenure.State
+	earlier := state.LastID()
+	if s.log, err = s.tenure.Folder.Create(s.tenure.Epoch, state, s.Dir); err != nil {
+		return unwritable(s.tenure.Folder, err)
+	}
+	inSource := make([]bool, earlier+1)
+	var newCommands []string
+	for place, id := range s.ids {
+		command := s.Tasks.Tasks[place].Command
+		if id > earlier {
+			newCommands = append(newCommands, command)
+		} else if inSource[id] = true; state.Task(id).InRun {
+			continue
+		}
+		s.log.Append(journal.Event{Kind: journal.Define, Task: id, Command: command})
+	}
+	dropped := 0
+	for id := range state.All {
+		if id <= earlier && !inSource[id] {
+			s.log.Append(journal.Event{Kind: journal.Drop, Task: id})
+			dropped++
+		}
+	}
+	if len(s.nodes) > 0 {
+		s.Watcher.Began(s.beginning(earlier > 0, len(newCommands), dropped))
+	}
+	s.noteInputs(newCommands)
+	for _, n := range s.nodes {
+		s.recordNode(n)
+	}
+	if err := s.log.Flush(); err != nil {
+		_ = s.log.Close() // the same error again
+		return cannotRecord(err)
+	}
+	return nil
+}
+
+func (s *sweep) recordNode(n *node) {
+	var cpus []int
+	for _, core := range n.Cores {
+		cpus = append(cpus, core...)
+	}
+	s.log.Append(journal.Event{Kind: journal.Join, Node: n.Name, GPUs: n.GPUs, CPUs: cpus, Mem: int64(n.Mem), Processes: n.Processes})
+}
+
+func cannotRecord(err error) error {
+	return diag.Errorf("cannot write the journal: %w", err).Hint("make room on that file system or in your quota, and resume")
+}
+
+// end closes the fleet before the journal says that the epoch is over, so that a successor who
+// believes it finds the nodes free.
+func (s *sweep) end(ctx context.Context) Outcome {
+	s.closeFleet()
+	outcome := Outcome{State: s.log.State, Ran: s.tally.timed, Elapsed: time.Since(s.began)}
+	end := journal.Event{Kind: journal.End}
+	if left := s.packer.Waiting(); left > 0 {
+		outcome.Stopped = cmp.Or(s.stopped, context.Cause(ctx), fmt.Errorf("no node is left that can run the remaining %s", diag.Count(left, "task")))
+		end.Reason = outcome.Stopped.Error()
+	}
+	if s.broken == nil {
+		s.log.Append(end)
+	}
+	if err := s.log.Close(); err != nil && s.broken == nil {
+		s.broken = cannotRecord(err)
+	}
+	if s.broken != nil {
+		// Report what a resume will find, which is less than what happened.
+		outcome.Stopped = s.broken
+		if state, err := s.tenure.Folder.Load(); err == nil {
+			outcome.State = state
+		}
+	}
+	return outcome
+}
+
+func (s *sweep) closeFleet() {
+	if s.fleet != nil {
+		s.fleet.Close()
+	}
+}
+
+// warnOnce gives the first warning of each kind.
+func (s *sweep) warnOnce(kind string, message func() string) {
+	if !s.warned[kind] {
+		s.warned[kind] = true
+		s.Warn(message())
+	}
+}

@@ -1,0 +1,108 @@
+// Package journal is a run's memory: an append-only log of checksummed JSON lines, and the state that
+// replaying it gives. docs/run-folder.md is the specification.
+//
+// It asks little of the file system, since Lustre, GPFS and NFS betray locks and shared appends: each
+// coordinator creates a segment of its own with O_EXCL, and is its only writer.
+package journal
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+
+	"berth/internal/output"
+	"berth/internal/proc"
+)
+
+// Version is the format that this berth writes, and the newest that it reads.
+const Version = 1
+
+// Kind is the kind of an event.
+type Kind string
+
+// The events. Readers pass over any others.
+const (
+	Begin  Kind = "begin"  // a coordinator starts its segment
+	Define Kind = "task"   // a task joins the run, or returns to it
+	Drop   Kind = "drop"   // a task is no longer in the source
+	Input  Kind = "input"  // a file that the tasks name
+	Join   Kind = "node"   // an agent is ready
+	Start  Kind = "start"  // an attempt is handed to an agent
+	Finish Kind = "finish" // an attempt is over
+	Lose   Kind = "lost"   // a node has left the run
+	End    Kind = "end"    // the coordinator is done
+)
+
+// Event is one record. Which fields it has depends on its kind.
+type Event struct {
+	Time float64 `json:"t"` // in seconds since 1970
+	Kind Kind    `json:"event"`
+
+	Version int    `json:"version,omitempty"`
+	Epoch   int    `json:"epoch,omitempty"`
+	Dir     string `json:"cwd,omitempty"`
+
+	Task    int    `json:"task,omitempty"`
+	Attempt int    `json:"attempt,omitempty"`
+	Command string `json:"command,omitempty"`
+
+	Node      string    `json:"node,omitempty"`
+	Slot      *int      `json:"slot,omitempty"`
+	GPUs      []string  `json:"gpus,omitempty"`
+	CPUs      []int     `json:"cpus,omitempty"`
+	Mem       int64     `json:"mem_bytes,omitempty"`
+	Processes []proc.ID `json:"processes,omitempty"`
+
+	Path   string `json:"path,omitempty"`
+	Digest string `json:"digest,omitempty"`
+
+	State  TaskState   `json:"state,omitempty"`
+	Exit   *int        `json:"exit,omitempty"`
+	Reason string      `json:"reason,omitempty"`
+	Again  bool        `json:"again,omitempty"`
+	Wall   float64     `json:"wall_seconds,omitempty"`
+	Output output.Span `json:"output,omitzero"`
+	Tail   string      `json:"tail,omitempty"`
+}
+
+// A record is a JSON object whose last member is the checksum of all the bytes before it.
+const (
+	sumFormat = `,"crc":"%08x"}` + "\n"
+	sumLength = len(`,"crc":"01234567"}` + "\n")
+)
+
+var errChecksum = errors.New("its checksum is wrong")
+
+// appendRecord adds e's line to the buffer that encoder writes to.
+func appendRecord(buf *bytes.Buffer, encoder *json.Encoder, e *Event) error {
+	from := buf.Len()
+	if err := encoder.Encode(e); err != nil {
+		return err
+	}
+	buf.Truncate(buf.Len() - len("}\n"))
+	fmt.Fprintf(buf, sumFormat, crc32.ChecksumIEEE(buf.Bytes()[from:]))
+	return nil
+}
+
+func parseRecord(line []byte) (e Event, err error) {
+	body := len(line) - sumLength
+	var sum [sumLength]byte
+	if body < 0 || !bytes.Equal(line[body:], fmt.Appendf(sum[:0], sumFormat, crc32.ChecksumIEEE(line[:body]))) {
+		return e, errChecksum
+	}
+	err = json.Unmarshal(line, &e)
+	if _, wrongType := errors.AsType[*json.UnmarshalTypeError](err); wrongType && !e.Kind.known() {
+		return Event{Kind: e.Kind}, nil // a later berth's event may use a name differently
+	}
+	return e, err
+}
+
+func (k Kind) known() bool {
+	switch k {
+	case Begin, Define, Drop, Input, Join, Start, Finish, Lose, End:
+		return true
+	}
+	return false
+}

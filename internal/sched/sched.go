@@ -1,0 +1,152 @@
+// Package sched is what berth needs of a scheduler. Its subpackages know each one's ways.
+package sched
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"berth/internal/environ"
+	"berth/internal/job"
+	"berth/internal/proc"
+)
+
+// Scheduler is one scheduler, as seen from this process's environment.
+type Scheduler interface {
+	// Name is as --scheduler spells it.
+	Name() string
+	// Presence starts no command, so it is cheap and cannot hang.
+	Presence() Presence
+	// Allocation describes the job that this process is in. It is called only when InJob.
+	Allocation(ctx context.Context) (*Allocation, error)
+	// JobLife reports whether a job still runs. Any doubt gives Unknown.
+	JobLife(ctx context.Context, id string) proc.Life
+	// SubmitLine is a command that runs line, which is bash, in a job with GPUs.
+	SubmitLine(line string) string
+}
+
+// Presence is how this host stands to a scheduler.
+type Presence int
+
+// The possibilities.
+const (
+	Absent Presence = iota // which it is if merely installed
+	SetUp                  // this is a login node
+	InJob
+)
+
+// Allocation is the nodes and time that a job got or, outside a job, this machine.
+type Allocation struct {
+	Scheduler string
+	JobID     string    // "" outside a job
+	Restart   int       // how often the job has been requeued
+	End       time.Time // zero if there is none, or it is not known
+	Unlimited bool      // there is none
+	Nodes     []Node
+	Here      string // the node that this process is on, or "" if it is on none of them
+
+	// Launcher starts the agents. If it is nil there is one node, and its agent is a child process.
+	Launcher Launcher
+	// Refusal, if not nil, says why no work may be started from this process.
+	Refusal error
+	// Env is the environment for tasks, and NodeVariables are those in it that hold only here.
+	Env           environ.Env
+	NodeVariables []string
+	Warnings      []string
+}
+
+// Node is a host of an allocation.
+type Node struct {
+	Name  string
+	Grant *job.Grant // nil if no scheduler says
+}
+
+// Hosts lists the nodes' names.
+func (a *Allocation) Hosts() []string {
+	hosts := make([]string, len(a.Nodes))
+	for i, node := range a.Nodes {
+		hosts[i] = node.Name
+	}
+	return hosts
+}
+
+// Node looks a node up by name.
+func (a *Allocation) Node(name string) (Node, bool) {
+	i := slices.IndexFunc(a.Nodes, func(n Node) bool { return n.Name == name })
+	if i < 0 {
+		return Node{}, false
+	}
+	return a.Nodes[i], true
+}
+
+// A Launcher returns the commands that start agent once on each node. It completes agent with
+// [NodeFlag] or [NodeVariableFlag], so that each knows its name.
+type Launcher func(agent []string) []Launch
+
+// The ways to tell an agent which node it is.
+const (
+	NodeFlag         = "node"
+	NodeVariableFlag = "node-variable"
+)
+
+// Launch is one command that starts agents, and runs for as long as they do.
+type Launch struct {
+	Argv  []string
+	Env   environ.Env
+	Nodes []string
+}
+
+// ThisHost is the short name of this machine.
+func ThisHost() string {
+	host, err := os.Hostname()
+	if host, _, _ = strings.Cut(host, "."); err != nil || host == "" {
+		return "localhost"
+	}
+	return host
+}
+
+// Which finds a program on env's PATH, or returns "".
+func Which(env environ.Env, name string) string {
+	for _, dir := range filepath.SplitList(env.Get("PATH")) {
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(path) {
+			return path
+		}
+	}
+	return ""
+}
+
+// IsFile reports whether path names a file with something in it.
+func IsFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Size() > 0
+}
+
+// queryLimit bounds the wait for a scheduler that hangs.
+const queryLimit = 60 * time.Second
+
+// Query runs one of a scheduler's commands and returns what it prints. An error quotes its complaint.
+func Query(ctx context.Context, env environ.Env, name string, args ...string) (string, error) {
+	path := Which(env, name)
+	if path == "" {
+		return "", fmt.Errorf("%s is not on PATH", name)
+	}
+	ctx, cancel := context.WithTimeout(ctx, queryLimit)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, path, args...)
+	cmd.Env, cmd.WaitDelay = env, time.Second
+	out, err := cmd.Output()
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return "", fmt.Errorf("%s did not answer within %s", name, queryLimit)
+	}
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return "", fmt.Errorf("%s failed (%w): %s", name, exit, bytes.TrimSpace(exit.Stderr))
+	}
+	return string(out), err
+}

@@ -1,0 +1,99 @@
+package slurm
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"berth/internal/diag"
+	dialect "berth/internal/dialect/slurm"
+	"berth/internal/sched"
+	"berth/internal/sched/local"
+)
+
+// Allocation implements [sched.Scheduler]. It asks the controller, because no variable gives the GPUs
+// of each node, and those that list the nodes go stale when one is lost.
+func (s Scheduler) Allocation(ctx context.Context) (*sched.Allocation, error) {
+	id := s.Env.Get("SLURM_JOB_ID")
+	out, err := sched.Query(ctx, s.Env.Without("SLURM_TIME_FORMAT", "SLURM_BITSTR_LEN", "SCONTROL_*"), "scontrol", "-d", "show", "job", id)
+	var j dialect.Job
+	if err == nil {
+		j, err = dialect.ParseJob(out, time.Local)
+	}
+	if err != nil {
+		return nil, diag.Errorf("cannot learn what Slurm job %s holds: %w", id, err).
+			Hint("to use only this machine, add --scheduler local")
+	}
+
+	a := local.ThisMachine(s.Name(), id, s.Env.Without(dialect.RankVariables...).WithDefaults(dialect.TaskDefaults...))
+	a.End, a.Unlimited, a.Here = j.End, j.Unlimited, s.Env.Get("SLURMD_NODENAME")
+	a.Restart, _ = strconv.Atoi(s.Env.Get("SLURM_RESTART_COUNT")) // unset until the first requeue
+	a.Nodes = nil
+	for _, node := range j.Nodes {
+		a.Nodes = append(a.Nodes, sched.Node{Name: node.Name, Grant: &node.Grant})
+	}
+	if _, ok := a.Node(a.Here); !ok {
+		a.Here = ""
+	}
+	if s.inStep() && a.Here != "" {
+		s.keepToStep(a)
+		return a, nil
+	}
+	a.Env, a.NodeVariables = a.Env.Without(dialect.FirstNodeVariables...), dialect.NodeVariables
+	a.Launcher = func(agent []string) []sched.Launch {
+		return []sched.Launch{{
+			Argv:  slices.Concat(srun(j.Nodes), agent, []string{"--" + sched.NodeVariableFlag + "=SLURMD_NODENAME"}),
+			Env:   s.Env.Without(dialect.RequestVariables...),
+			Nodes: a.Hosts(),
+		}}
+	}
+	return a, nil
+}
+
+// inStep reports whether srun started this process. The batch script and the shell of salloc are
+// steps too, but they hold nothing, and have ids from the top of the range.
+func (s Scheduler) inStep() bool {
+	step, err := strconv.ParseUint(s.Env.Get("SLURM_STEP_ID"), 10, 32)
+	return err == nil && step < 0xfffffff0
+}
+
+// keepToStep narrows a to what this step has on this node, as a further step would wait behind it.
+func (s Scheduler) keepToStep(a *sched.Allocation) {
+	copies, _ := strconv.Atoi(s.Env.Get("SLURM_STEP_NUM_TASKS"))
+	if copies > 1 && !s.Env.Has("SLURM_PTY_PORT") {
+		a.Refusal = diag.Errorf("srun started %d copies of berth, and each would run all the tasks", copies).
+			Hint("call berth without srun: it reaches every node of the job by itself").
+			Hint("if each copy has tasks of its own, add --scheduler local")
+	}
+	if len(a.Nodes) > 1 {
+		a.Warnings = append(a.Warnings, fmt.Sprintf("berth was started by srun, so it uses only %s of the job's %d nodes; start it from sbatch or salloc to use them all",
+			a.Here, len(a.Nodes)))
+	}
+	here, _ := a.Node(a.Here)
+	a.Nodes = []sched.Node{here}
+}
+
+// srun asks for all that the job holds, in one task on each node. Without --gpus the step would
+// repeat the job's own GPU request for its one task, and without -c it would get only the cores
+// beside its GPUs.
+func srun(nodes []dialect.Node) []string {
+	count := strconv.Itoa(len(nodes))
+	argv := []string{
+		"srun", "--job-name=berth", "--nodes=" + count, "--ntasks=" + count, "--ntasks-per-node=1",
+		"--mem=0", "--cpu-bind=none", "--export=ALL", "--mpi=none", "--input=none",
+		"--no-kill", "--kill-on-bad-exit=0", "--wait=0", // one node's trouble is not the others'
+	}
+	gpus, even := 0, true
+	for _, node := range nodes {
+		gpus, even = gpus+node.GPUs, even && node.CPUs == nodes[0].CPUs
+	}
+	if gpus > 0 {
+		argv = append(argv, "--gpus="+strconv.Itoa(gpus))
+	}
+	if even {
+		argv = append(argv, "--cpus-per-task="+strconv.Itoa(nodes[0].CPUs))
+	}
+	return argv
+}

@@ -1,0 +1,59 @@
+// Package ssh starts agents on hosts that the user names.
+package ssh
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"berth/internal/diag"
+	"berth/internal/environ"
+	"berth/internal/hostlist"
+	"berth/internal/sched"
+	"berth/internal/shell"
+)
+
+// Allocation returns base with the listed hosts as its nodes. If base is a job whose nodes are known,
+// the hosts must be among them, and keep what the job holds there.
+func Allocation(base *sched.Allocation, list string, env environ.Env) (*sched.Allocation, error) {
+	hosts, err := hostlist.Expand(list)
+	if err != nil {
+		return nil, err
+	}
+	if len(hosts) == 0 {
+		return nil, errors.New("the list is empty")
+	}
+	a := *base
+	a.Nodes, a.Warnings, a.Here = nil, nil, ""
+	seen := map[string]bool{}
+	for _, host := range hosts {
+		node, inJob := base.Node(host)
+		switch {
+		case seen[host]: // a scheduler's node file has a line for each core
+			continue
+		case strings.HasPrefix(host, "-") || shell.Quote(host) != host || strings.Contains(host, "/"):
+			return nil, diag.Errorf("%q is not a host name", host).Hint("list hosts as in a,b,c or node[1-4]")
+		case !inJob && base.Launcher != nil:
+			return nil, diag.Errorf("%s is not one of job %s's nodes, %s", host, base.JobID, hostlist.Compress(base.Hosts())).
+				Hint("leave --hosts out to use the job's nodes")
+		}
+		if short, _, _ := strings.Cut(host, "."); host == "localhost" || short == sched.ThisHost() {
+			a.Here = host
+		}
+		node.Name, seen[host] = host, true
+		a.Nodes = append(a.Nodes, node)
+	}
+	a.Launcher = func(agent []string) []sched.Launch {
+		launches := make([]sched.Launch, len(a.Nodes))
+		for i, node := range a.Nodes {
+			remote := slices.Concat([]string{"exec"}, agent, []string{"--" + sched.NodeFlag + "=" + node.Name})
+			launches[i] = sched.Launch{
+				Argv:  []string{"ssh", "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", node.Name, shell.Join(remote)},
+				Env:   env,
+				Nodes: []string{node.Name},
+			}
+		}
+		return launches
+	}
+	return &a, nil
+}

@@ -1,0 +1,199 @@
+package ui
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"berth/internal/coord"
+	"berth/internal/diag"
+	"berth/internal/hostlist"
+	"berth/internal/journal"
+	"berth/internal/output"
+)
+
+// RunView shows a run as it goes: a live grid on a terminal, and otherwise a few plain lines. One
+// goroutine does all the writing, so a slow or stopped reader never holds the run up.
+type RunView struct {
+	console *Console
+	stdout  *os.File // where tasks' standard output is shown, or nil to show no output
+	live    bool
+	wake    chan struct{}
+	done    chan struct{}
+
+	mu       sync.Mutex
+	queue    []func()
+	progress *coord.Progress
+	closed   bool
+
+	// For the writing goroutine alone.
+	run        coord.Beginning
+	files      output.Files
+	unwritable map[*os.File]bool
+	failures   int
+	nextLine   time.Duration // when the next plain line of progress is due
+}
+
+// A batch log gets a line of progress after a minute, and then ever more rarely.
+const (
+	firstLine    = time.Minute
+	longestPause = 30 * time.Minute
+	mostFailures = 10 // that are announced as they happen
+)
+
+// NewRunView owns the console until Close. stdout is where to show tasks' standard output, or nil.
+func NewRunView(console *Console, stdout *os.File) *RunView {
+	v := &RunView{
+		console: console, stdout: stdout, live: console.terminal, wake: make(chan struct{}, 1), done: make(chan struct{}),
+		unwritable: map[*os.File]bool{}, nextLine: firstLine,
+	}
+	// Whatever reads a pipe may write to the same terminal at any moment.
+	if info, err := stdout.Stat(); err == nil && info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) != 0 {
+		v.live = false
+	}
+	go v.write()
+	return v
+}
+
+// Close returns when everything has been shown.
+func (v *RunView) Close() {
+	v.change(func() { v.closed = true })
+	<-v.done
+}
+
+func (v *RunView) change(edit func()) {
+	v.mu.Lock()
+	edit()
+	v.mu.Unlock()
+	select {
+	case v.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (v *RunView) later(show func()) { v.change(func() { v.queue = append(v.queue, show) }) }
+
+func (v *RunView) write() {
+	defer close(v.done)
+	defer v.files.Close()
+	for range v.wake {
+		v.mu.Lock()
+		queue, progress, closed := v.queue, v.progress, v.closed
+		v.queue = nil
+		v.mu.Unlock()
+		for _, show := range queue {
+			show()
+		}
+		if closed {
+			v.console.clearStatus()
+			return
+		}
+		if progress != nil {
+			v.showProgress(*progress)
+		}
+	}
+}
+
+func (v *RunView) showProgress(p coord.Progress) {
+	if width, height, ok := v.console.size(); ok && v.live {
+		v.console.setStatus(v.console.grid(p, width, height), width)
+	} else if p.Elapsed >= v.nextLine {
+		v.console.Say("%s", progressWords(p))
+		v.nextLine = p.Elapsed + min(p.Elapsed, longestPause)
+	}
+}
+
+// Warn may be called from any goroutine. It also passes on what launchers and agents print.
+func (v *RunView) Warn(message string) {
+	v.later(func() {
+		if hint, ok := strings.CutPrefix(message, "hint: "); ok {
+			v.console.Hint("%s", hint)
+		} else {
+			v.console.Warn(strings.TrimPrefix(message, "error: "))
+		}
+	})
+}
+
+// Began implements [coord.Watcher].
+func (v *RunView) Began(b coord.Beginning) {
+	v.later(func() {
+		v.run = b
+		v.console.Say("%s, in %s", Opening(b, "running", "resuming"), b.Folder)
+	})
+}
+
+// Opening says what a run has to do and where, with the verb for a new or a resumed run.
+func Opening(b coord.Beginning, running, resuming string) string {
+	what := running + " " + diag.Count(b.Tasks, "task")
+	if b.Resumed {
+		what = fmt.Sprintf("%s %d of %s", resuming, b.ToDo, diag.Count(b.Tasks, "task"))
+	}
+	if b.Added+b.Dropped > 0 {
+		what += fmt.Sprintf(" (%d new, %d removed)", b.Added, b.Dropped)
+	}
+	gpus := "no GPUs"
+	if b.GPUs > 0 {
+		gpus = diag.Count(b.GPUs, "GPU")
+	}
+	return fmt.Sprintf("%s on %s (%s, %s)", what, diag.Clip(hostlist.Compress(b.Hosts), 100), gpus, diag.Count(b.Cores, "core"))
+}
+
+// Progress implements [coord.Watcher].
+func (v *RunView) Progress(p coord.Progress) { v.change(func() { v.progress = &p }) }
+
+// Stopping implements [coord.Watcher].
+func (v *RunView) Stopping(why error, running int) {
+	if running > 0 {
+		v.later(func() { v.console.Say("stopping %s: %v", diag.Count(running, "task"), why) })
+	}
+}
+
+// Ended implements [coord.Watcher].
+func (v *RunView) Ended(e coord.Ending) {
+	if v.stdout != nil && e.Output.To > 0 {
+		v.later(func() { v.showOutput(e) })
+	}
+	if e.State == journal.Failed {
+		v.later(func() { v.showFailure(e) })
+	}
+}
+
+func (v *RunView) showOutput(e coord.Ending) {
+	path := v.run.Folder.Output(e.Node, v.run.Epoch)
+	err := v.files.Read(path, e.Key, e.Output, func(stream output.Stream, data []byte) error {
+		to := v.stdout
+		if stream == output.Stderr {
+			to = v.console.Err
+		}
+		if v.unwritable[to] {
+			return nil
+		}
+		if err := v.console.Pass(to, data); err != nil {
+			v.unwritable[to] = true
+			v.console.Warn(fmt.Sprintf("cannot show more output (%v); the run goes on, and berth logs has it all", diag.Cause(err)))
+		}
+		return nil
+	})
+	if err != nil {
+		v.console.Warn(fmt.Sprintf("cannot show the output of task %d: %v", e.Task, err))
+	}
+	if v.console.terminal {
+		v.console.endLine()
+	}
+}
+
+func (v *RunView) showFailure(e coord.Ending) {
+	switch v.failures++; {
+	case v.failures <= mostFailures:
+		again := ""
+		if e.Again {
+			again = ", and will be tried again"
+		}
+		v.console.Say("task %d failed on %s (%s)%s", e.Task, e.Node, e.Reason, again)
+	case v.failures == mostFailures+1:
+		v.console.Say("more tasks have failed; the summary will count them")
+	}
+}

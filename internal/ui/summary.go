@@ -1,0 +1,72 @@
+package ui
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"berth/internal/coord"
+	"berth/internal/diag"
+	"berth/internal/job"
+	"berth/internal/journal"
+)
+
+const (
+	mostDetailed = 10 // failed tasks that the summary shows with their last lines
+	mostListed   = 50 // further ones that it names
+)
+
+// Summary says how a run ended. logs is the command that reads its output, or "" if none was kept, and
+// resume is the one that goes on with it.
+func (c *Console) Summary(o coord.Outcome, logs, resume string) {
+	totals := o.State.Totals()
+	var failed []string
+	for id, t := range o.State.All {
+		if t.State == journal.Failed {
+			if failed = append(failed, strconv.Itoa(id)); len(failed) <= mostDetailed {
+				c.failure(id, t)
+			}
+		}
+	}
+	if len(failed) > mostDetailed {
+		c.Say("also failed: %s", diag.List(failed[mostDetailed:], mostListed))
+	}
+	if o.Stopped != nil {
+		c.Say("stopped early: %v", o.Stopped)
+		c.hints(o.Stopped)
+	}
+
+	elapsed := job.FormatDuration(o.Elapsed)
+	if totals.Succeeded == totals.Tasks {
+		if o.Ran == 0 {
+			c.Say("nothing to do: %s already succeeded", diag.Count(totals.Tasks, "task"))
+		} else {
+			c.Say("%s succeeded in %s", diag.Count(totals.Tasks, "task"), elapsed)
+		}
+		return
+	}
+	line := fmt.Sprintf("%d of %s succeeded in %s", totals.Succeeded, diag.Count(totals.Tasks, "task"), elapsed)
+	if totals.Failed > 0 {
+		line += fmt.Sprintf(", %d failed", totals.Failed)
+	}
+	if totals.NotRun > 0 {
+		line += fmt.Sprintf(", %d not run or unfinished", totals.NotRun)
+	}
+	c.Say("%s", line)
+	if failed != nil && logs != "" {
+		c.Hint("read a task's output with: %s --task %s", logs, failed[0])
+	}
+	c.Hint("run what has not succeeded with: %s", resume)
+}
+
+func (c *Console) failure(id int, t *journal.Task) {
+	attempt := ""
+	if t.Attempts > 1 {
+		attempt = fmt.Sprintf(", attempt %d", t.Attempts)
+	}
+	c.line(fmt.Sprintf("berth: %s (%s on %s%s): %s",
+		c.paint(red, fmt.Sprintf("task %d failed", id)), Text(t.Reason), Text(t.Node), attempt, Text(diag.Clip(t.Command, 300))))
+	for line := range strings.Lines(t.Tail) {
+		c.line(c.paint(faint, "  | ") + Text(withoutEscapes(strings.TrimSuffix(line, "\n"))))
+	}
+}

@@ -1,0 +1,49 @@
+package ui
+
+import (
+	"bufio"
+	"encoding/json"
+	"strings"
+)
+
+// Table prints rows in columns on standard output. The last column may be any width.
+func (c *Console) Table(rows [][]string) error {
+	for _, row := range rows {
+		for i, cell := range row {
+			row[i] = Text(cell)
+		}
+	}
+	out := bufio.NewWriter(c.Out)
+	for _, line := range align(rows) {
+		_, _ = out.WriteString(line + "\n") // Flush has the error
+	}
+	return out.Flush()
+}
+
+func align(rows [][]string) []string {
+	var widths []int
+	for _, row := range rows {
+		for i, cell := range row[:len(row)-1] {
+			if i == len(widths) {
+				widths = append(widths, 0)
+			}
+			widths[i] = max(widths[i], onScreen.String(cell))
+		}
+	}
+	lines := make([]string, len(rows))
+	for r, row := range rows {
+		var line strings.Builder
+		for i, cell := range row[:len(row)-1] {
+			line.WriteString(cell + strings.Repeat(" ", widths[i]-onScreen.String(cell)+2))
+		}
+		lines[r] = line.String() + row[len(row)-1]
+	}
+	return lines
+}
+
+// JSON prints v as one line on standard output.
+func (c *Console) JSON(v any) error {
+	encoder := json.NewEncoder(c.Out)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(v)
+}
