@@ -1,5 +1,7 @@
 package slurm
 
+import "berth/internal/shell"
+
 // Variables, as patterns for [environ.Env.Without].
 var (
 	// RequestVariables echo the job's options, and srun reads them as its own. They must go before a
@@ -26,10 +28,18 @@ var (
 )
 
 // TaskDefaults keep a task on its own node, unless the user has set them. Left alone, mpirun would
-// spread over the job, and it or a script's own srun would wait for ever behind the agents.
+// spread over the job and wait for ever behind the agents.
 var TaskDefaults = []string{
 	"OMPI_MCA_ras=^slurm", "OMPI_MCA_plm=^slurm", // Open MPI 4
 	"PRTE_MCA_ras=^slurm", "PRTE_MCA_plm=^slurm", // Open MPI 5
 	"HYDRA_RMK=user", "HYDRA_LAUNCHER=fork", // MPICH
-	"SLURM_IMMEDIATE=10",
+}
+
+// SrunGuard is an exported bash function that makes an srun inside a task's script fail at once in
+// this job, where it would wait for ever behind the agents. No variable does that: srun 22.05 does not
+// read SLURM_IMMEDIATE. It lets --overlap through, and the srun of any job that the task submits.
+func SrunGuard(jobID string) string {
+	return `BASH_FUNC_srun%%=() { if [[ ${SLURM_JOB_ID-} == ` + shell.Quote(jobID) + ` && " $* " != *" --overlap "* ]]; then ` +
+		`echo "berth: a task must not call srun, which would wait for ever for what berth holds; run the program directly" >&2; ` +
+		`return 1; fi; command srun "$@"; }`
 }
