@@ -30,8 +30,11 @@ func findAMD(m Machine) hardware {
 		if denied || m.Access("dev/kfd") != nil || m.Access("dev/dri/renderD"+properties["drm_render_minor"]) != nil {
 			continue
 		}
-		location := number("location_id")
-		h.add(fmt.Sprintf("%04x:%02x:%02x.%x", number("domain"), location>>8&0xff, location>>3&0x1f, location&7), minor)
+		location, uuid := number("location_id"), ""
+		if id := number("unique_id"); id != 0 {
+			uuid = fmt.Sprintf("%s%016x", uuidPrefix, id)
+		}
+		h.add(fmt.Sprintf("%04x:%02x:%02x.%x", number("domain"), location>>8&0xff, location>>3&0x1f, location&7), uuid, minor)
 	}
 	return h
 }

@@ -44,6 +44,7 @@ var Variables = []string{cudaVar, rocrVar, hipVar, ordinalVar, zeVar}
 type Device struct {
 	ID    string // its entry in the vendor's variable
 	PCI   string // the full address, or "" if unknown
+	uuid  string // or "" if unknown
 	minor int    // its node-wide number, as schedulers count
 }
 
@@ -78,6 +79,7 @@ type hardware struct {
 	vendor   Vendor
 	present  bool     // even if none of it may be used
 	devices  []Device // those that may be opened, in the runtime's order
+	unlisted int      // devices that the runtime counts before these, and berth does not use
 	certain  bool     // the list comes from the driver, so an index past its end names nothing
 	settings []string // for when berth numbers the devices itself
 }
@@ -96,7 +98,7 @@ func Discover(m Machine, env environ.Env) Set {
 		own = zeVar
 	}
 	if list, ok := env.Lookup(own); ok && (list != "" || own != zeVar) {
-		set.inherit(own, list, found)
+		set.inherit(own, list, found.resolve)
 	} else {
 		set.settings = found.settings
 	}
@@ -127,61 +129,6 @@ func choose(all []hardware, env environ.Env) hardware {
 	return hardware{}
 }
 
-// inherit replaces the devices with a variable's list. Entries are opaque, except that an index is
-// matched to the hardware.
-func (s *Set) inherit(name, list string, found hardware) {
-	s.Devices, s.inherited = nil, true
-	for _, entry := range entries(list) {
-		device := Device{ID: entry}
-		if i, err := strconv.Atoi(entry); err == nil && found.certain {
-			if i >= len(found.devices) {
-				s.Warnings = append(s.Warnings, fmt.Sprintf("%s=%s names GPU %d, but this job can open only %d, numbered from 0; the list ends there",
-					name, list, i, len(found.devices)))
-				return
-			}
-			device = found.devices[i]
-		}
-		s.Devices = append(s.Devices, device)
-	}
-}
-
-// entries splits a list as the runtimes do: it ends at an empty or negative entry. A repeat is
-// passed over, since two tasks would get one GPU.
-func entries(list string) []string {
-	var out []string
-	for entry := range strings.SplitSeq(list, ",") {
-		entry = strings.TrimSpace(entry)
-		if entry == "" || entry[0] == '-' || entry == "NoDevFiles" { // older Slurm's word for none
-			break
-		}
-		if !slices.Contains(out, entry) {
-			out = append(out, entry)
-		}
-	}
-	return out
-}
-
-// applyHIPLayer folds AMD's second filter, which numbers what the first has left, into the first.
-func (s *Set) applyHIPLayer(env environ.Env, found hardware) {
-	name := hipVar
-	if env.Get(name) == "" {
-		name = cudaVar
-	}
-	list := env.Get(name)
-	switch {
-	case list == "":
-	case list == env.Get(rocrVar):
-		// Slurm writes one list in both. It means those GPUs, though a program would find none.
-	case !s.inherited:
-		s.inherit(name, list, found)
-	default:
-		first := s.Devices
-		s.inherit(name, list, hardware{devices: first, certain: true})
-		// A UUID in the second list must not reach past the first.
-		s.Devices = slices.DeleteFunc(s.Devices, func(d Device) bool { return !slices.Contains(first, d) })
-	}
-}
-
 // Limit keeps the set within what a scheduler granted on this node: count GPUs, with these
 // node-wide indexes. It matters where neither a cgroup nor a variable has done so.
 func (s *Set) Limit(count int, indexes []int) {
@@ -208,9 +155,9 @@ func (s *Set) IDs() []string {
 }
 
 // Clear prepares an environment for [Set.Select]. It removes every selecting variable, so that a
-// task's GPUs are narrowed at one layer only.
+// task's GPUs are narrowed at one layer only, and overrides any that would renumber them.
 func (s *Set) Clear(env environ.Env) environ.Env {
-	return env.Without(Variables...).WithDefaults(s.settings...)
+	return env.Without(Variables...).With(s.settings...)
 }
 
 // Select returns the variables that show a process just these of the set's devices, which may be
@@ -236,8 +183,8 @@ func (s *Set) Select(indexes []int) []string {
 }
 
 // add appends a device that may be opened, with the index that the runtime will give it.
-func (h *hardware) add(pci string, minor int) {
-	h.devices = append(h.devices, Device{ID: strconv.Itoa(len(h.devices)), PCI: pci, minor: minor})
+func (h *hardware) add(pci, uuid string, minor int) {
+	h.devices = append(h.devices, Device{ID: strconv.Itoa(h.unlisted + len(h.devices)), PCI: pci, uuid: uuid, minor: minor})
 }
 
 // readFile returns a small file's text, or "" if it cannot be read.

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"path"
 	"strconv"
+	"strings"
 )
 
 // findNVIDIA lists GPUs in PCI order, and has CUDA number them the same way; by default it puts the
@@ -23,7 +24,11 @@ func findNVIDIA(m Machine) hardware {
 		}
 		h.present, h.certain = true, true
 		if unmade || usable(minor) {
-			h.add(path.Base(dir), minor)
+			uuid := info["GPU UUID"]
+			if strings.Contains(uuid, "?") { // the driver has not yet woken this GPU
+				uuid = ""
+			}
+			h.add(path.Base(dir), uuid, minor)
 		}
 	}
 	if h.present {
@@ -33,7 +38,7 @@ func findNVIDIA(m Machine) hardware {
 	// Some containers have the device files and not the driver's folder.
 	for _, minor := range m.numbered("dev/nvidia") {
 		if h.present = true; usable(minor) {
-			h.add("", minor)
+			h.add("", "", minor)
 		}
 	}
 	return h

@@ -1,0 +1,95 @@
+package gpu
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"berth/internal/environ"
+)
+
+// A resolver returns the device that an entry of a list names, if there is one.
+type resolver func(entry string) (Device, bool)
+
+// inherit replaces the devices with those of a variable's list, read as the runtimes do: it ends at
+// an entry that names nothing. No GPU is taken twice, however it is spelt, since two tasks would
+// then share it.
+func (s *Set) inherit(name, list string, resolve resolver) {
+	visible := len(s.Devices)
+	s.Devices, s.inherited = nil, true
+	for entry := range strings.SplitSeq(list, ",") {
+		entry = strings.TrimSpace(entry)
+		if entry == "" || entry[0] == '-' || entry == "NoDevFiles" { // older Slurm's word for none
+			return
+		}
+		device, ok := resolve(entry)
+		switch {
+		case !ok:
+			s.Warnings = append(s.Warnings, fmt.Sprintf("%s=%s names GPU %s, but this job can open only %d, numbered from 0; the list ends there",
+				name, list, entry, visible))
+			return
+		case !slices.ContainsFunc(s.Devices, device.same):
+			s.Devices = append(s.Devices, device)
+		case name == rocrVar:
+			s.Warnings = append(s.Warnings, fmt.Sprintf("%s=%s names GPU %s twice; the list ends there", name, list, entry))
+			return
+		}
+	}
+}
+
+func (d Device) same(other Device) bool {
+	return d.ID == other.ID || d.PCI != "" && d.PCI == other.PCI && d.minor == other.minor
+}
+
+// resolve takes an entry as opaque unless the driver can speak for it.
+func (h *hardware) resolve(entry string) (Device, bool) {
+	if index, err := strconv.Atoi(entry); err == nil {
+		entry = strconv.Itoa(index)
+	}
+	if !h.certain || h.vendor == NVIDIA && strings.HasPrefix(entry, "MIG-") {
+		return Device{ID: entry}, true
+	}
+	device, ok := pick(h.devices, entry)
+	device.ID = entry
+	uuidsHidden := slices.ContainsFunc(h.devices, func(d Device) bool { return d.uuid == "" })
+	return device, ok || uuidsHidden && strings.HasPrefix(entry, uuidPrefix)
+}
+
+const uuidPrefix = "GPU-"
+
+// pick finds a device by its place, its id, or a start of its UUID that no other has.
+func pick(devices []Device, entry string) (Device, bool) {
+	if index, err := strconv.Atoi(entry); err == nil {
+		if index < 0 || index >= len(devices) {
+			return Device{}, false
+		}
+		return devices[index], true
+	}
+	matches := slices.DeleteFunc(slices.Clone(devices), func(d Device) bool {
+		byUUID := strings.HasPrefix(entry, uuidPrefix) && strings.HasPrefix(strings.ToLower(d.uuid), strings.ToLower(entry))
+		return d.ID != entry && !byUUID
+	})
+	if len(matches) != 1 {
+		return Device{}, false
+	}
+	return matches[0], true
+}
+
+// applyHIPLayer folds AMD's second filter, which numbers what the first has left, into the first.
+func (s *Set) applyHIPLayer(env environ.Env, found hardware) {
+	names := []string{hipVar, cudaVar, ordinalVar}
+	i := slices.IndexFunc(names, func(name string) bool { return env.Get(name) != "" })
+	if i < 0 {
+		return
+	}
+	switch name, list := names[i], env.Get(names[i]); {
+	case list == env.Get(rocrVar):
+		// Slurm writes one list in both. It means those GPUs, though a program would find none.
+	case !s.inherited:
+		s.inherit(name, list, found.resolve)
+	default:
+		first := s.Devices
+		s.inherit(name, list, func(entry string) (Device, bool) { return pick(first, entry) })
+	}
+}
