@@ -1,7 +1,30 @@
 GO ?= go
-export CGO_ENABLED ?= 0
+FUZZTIME ?= 10s
 
-.PHONY: build test test-race test-cluster lint bench fuzz clean
+.PHONY: build test test-cluster lint bench fuzz clean
 
 build: ## the static binary, bin/berth
-	$(GO) build -trimpath -ldflags='-s -w' -o bin/berth ./cmd/berth
+	CGO_ENABLED=0 $(GO) build -trimpath -ldflags='-s -w' -o bin/berth ./cmd/berth
+
+test: ## as any user, with no scheduler and no GPU; GOFLAGS=-race adds the race detector
+	$(GO) test ./...
+
+test-cluster: build ## as root on Debian 12: installs Slurm and Open MPI, and tests on real clusters
+	testbed/install
+	$(GO) test -tags cluster -count=1 -parallel 4 -timeout 10m ./testbed
+
+lint: ## needs golangci-lint and shellcheck
+	golangci-lint run
+	$(GO) vet -tags cluster ./...
+	git grep -lE '^#!/(usr/)?bin/(env )?(ba)?sh' -- ':!*.txtar' ':!*.md' | xargs shellcheck
+
+bench: build ## beside xargs, GNU parallel and, as root, srun on a test cluster
+	$(GO) run ./bench
+
+fuzz: ## each parser for FUZZTIME
+	@git grep -oE '^func Fuzz\w+' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
+		$(GO) test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "./$$(dirname "$$file")" || exit; \
+	done
+
+clean:
+	rm -rf bin

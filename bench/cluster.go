@@ -1,0 +1,55 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// clusterJob times both ways inside one job of two nodes with four GPUs each. The steps are run as
+// site guides write them.
+const clusterJob = `#!/bin/bash
+set -e
+yes /bin/true | head -5000 >true.txt
+TIMEFORMAT=%R
+{ time berth run true.txt 2>berth.log; } 2>seconds
+steps() {
+	for _ in {1..200}; do srun -N1 -n1 --gres=gpu:1 --exact /bin/true 2>>srun.log & done
+	for step in $(jobs -p); do wait "$step"; done
+}
+{ time steps; } 2>>seconds
+`
+
+func (b *bench) cluster() error {
+	if os.Geteuid() != 0 {
+		fmt.Println("not measured: the test cluster, for srun, needs root")
+		return nil
+	}
+	tool, err := filepath.Abs("testbed/slurm-cluster")
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(b.dir, "job.sh"), []byte(clusterJob), 0o666); err != nil {
+		return err
+	}
+	if err := os.Setenv("CLUSTER", tool); err != nil {
+		return err
+	}
+	_, err = b.shell(`export SLURM_CONF=$PWD/cluster/slurm.conf
+		trap '"$CLUSTER" down' EXIT
+		"$CLUSTER" up
+		cp "$(command -v berth)" cluster/home/bin
+		cd cluster/home
+		"$CLUSTER" run sbatch -W -N2 --ntasks-per-node=4 --gres=gpu:4 <../../job.sh || { tail ./*.log ./*.out; exit 1; }`)
+	if err != nil {
+		return err
+	}
+	var ours, theirs float64
+	seconds, _ := os.ReadFile(filepath.Join(b.dir, "cluster/home/seconds"))
+	if _, err := fmt.Sscan(string(seconds), &ours, &theirs); err != nil {
+		return fmt.Errorf("reading the job's times: %w", err)
+	}
+	ours, theirs = 5000/ours, 200/theirs
+	b.report("tasks a second on Slurm, against srun ... &", fmt.Sprintf("%.1f (%.0f / %.1f)", ours/theirs, ours, theirs), "at least 20", ours >= 20*theirs)
+	return nil
+}

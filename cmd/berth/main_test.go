@@ -1,0 +1,72 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"berth/internal/proc"
+	"berth/internal/transcript"
+)
+
+// TestMain puts this program on PATH as berth.
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"berth": main}) }
+
+func TestTranscripts(t *testing.T) {
+	t.Parallel()
+	params := transcript.Params("testdata", func(env *testscript.Env) error {
+		env.Vars = append(env.Vars, isolation(t, env.WorkDir)...)
+		return nil
+	})
+	params.Condition = func(name string) (bool, error) {
+		switch name {
+		case "root":
+			return os.Geteuid() == 0, nil
+		case "two-cores":
+			cpus, err := proc.Affinity()
+			return len(cpus) == 2 && !siblings(cpus[0]), err
+		}
+		return false, fmt.Errorf("unknown condition %s", name)
+	}
+	testscript.Run(t, params)
+}
+
+func siblings(cpu int) bool {
+	list, _ := os.ReadFile(fmt.Sprintf("/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu))
+	return string(list) != fmt.Sprintln(cpu)
+}
+
+// isolation keeps berth from this machine's scheduler, GPUs and home. It gives it four GPUs in the way
+// that a scheduler would, by name alone, and fails the test if any berth process has a data race.
+func isolation(t *testing.T, home string) []string {
+	races := t.TempDir()
+	t.Cleanup(func() {
+		reports, _ := filepath.Glob(races + "/*")
+		for _, name := range reports {
+			report, _ := os.ReadFile(name)
+			t.Errorf("%s", report)
+		}
+	})
+	return []string{
+		"HOME=" + home, "BERTH_SCHEDULER=local", "CUDA_VISIBLE_DEVICES=GPU-a,GPU-b,GPU-c,GPU-d",
+		"GORACE=atexit_sleep_ms=0 log_path=" + races + "/race",
+	}
+}
+
+// berth prepares a command that runs in dir.
+func berth(t *testing.T, dir string, args ...string) *exec.Cmd {
+	cmd := exec.Command("berth", args...)
+	cmd.Dir, cmd.Env = dir, append(isolation(t, dir), "PATH="+os.Getenv("PATH"))
+	return cmd
+}
+
+func write(t *testing.T, path, content string) {
+	t.Helper()
+	if err := os.WriteFile(path, []byte(content), 0o666); err != nil {
+		t.Fatal(err)
+	}
+}
