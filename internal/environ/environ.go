@@ -45,13 +45,22 @@ func (e Env) Only(names ...string) Env {
 	return slices.DeleteFunc(slices.Clone(e), func(entry string) bool { return !named(entry, names) })
 }
 
-// With sets the NAME=VALUE entries, replacing earlier values.
+// With sets the NAME=VALUE entries, replacing earlier values, also those among the entries.
 func (e Env) With(entries ...string) Env {
-	names := make([]string, len(entries))
+	last := make(map[string]int, len(entries))
 	for i, entry := range entries {
-		names[i] = nameOf(entry)
+		last[nameOf(entry)] = i
 	}
-	return append(e.Without(names...), entries...)
+	out := slices.DeleteFunc(slices.Clone(e), func(entry string) bool {
+		_, replaced := last[nameOf(entry)]
+		return replaced
+	})
+	for i, entry := range entries {
+		if last[nameOf(entry)] == i {
+			out = append(out, entry)
+		}
+	}
+	return out
 }
 
 // WithDefaults sets those of the NAME=VALUE entries that have no value yet.
