@@ -5,7 +5,7 @@ import (
 	"errors"
 	"os/exec"
 	"path"
-	"slices"
+	"regexp"
 	"strings"
 	"time"
 
@@ -44,7 +44,16 @@ func NewParser() *Parser { return &Parser{bash: syntax.NewParser()} }
 
 var (
 	setupCommands = setOf("cd export source . module ml set unset ulimit umask")
-	wrappers      = setOf("env exec command nohup nice time timeout stdbuf setsid")
+	// wrappers run another command. With each are its options that take the next word as their value.
+	wrappers = map[string]map[string]bool{
+		"command": {}, "nohup": {}, "setsid": {},
+		"env":     setOf("-u -C --unset --chdir"),
+		"exec":    setOf("-a"),
+		"nice":    setOf("-n --adjustment"),
+		"stdbuf":  setOf("-i -o -e --input --output --error"),
+		"time":    setOf("-f -o --format --output"),
+		"timeout": setOf("-k -s --kill-after --signal"),
+	}
 )
 
 // Parse reads one line. It returns an error only if bash would not run the line either; where the
@@ -90,12 +99,31 @@ func ArgvCalls(argv []string) []Call {
 	return unwrap(nil, call)
 }
 
-// deepest bounds the nesting that is parsed, as the parser recurses on it.
-const deepest = 1000
+// The parser recurses on every operator, and deeply on brackets, so a line with more of them than this
+// could exhaust the stack.
+const (
+	mostBrackets    = 1000
+	mostPunctuation = 100_000
+)
+
+func tooIntricate(line string) bool {
+	if len(line) <= mostBrackets {
+		return false
+	}
+	var brackets, punctuation int
+	for _, c := range []byte(line) {
+		if strings.IndexByte("([{", c) >= 0 {
+			brackets++
+		} else if strings.IndexByte("|&!~+-*/%^<>=?:,", c) >= 0 {
+			punctuation++
+		}
+	}
+	return brackets > mostBrackets || punctuation > mostPunctuation
+}
 
 func (p *Parser) parse(line string) (*syntax.File, error) {
-	if len(line) > deepest && strings.Count(line, "(")+strings.Count(line, "{") > deepest {
-		return nil, errors.New("too many brackets to read")
+	if tooIntricate(line) {
+		return nil, errors.New("too many brackets or operators to read")
 	}
 	file, err := p.bash.Parse(strings.NewReader(line), "")
 	if e, ok := errors.AsType[syntax.ParseError](err); ok {
@@ -104,10 +132,12 @@ func (p *Parser) parse(line string) (*syntax.File, error) {
 	return file, err
 }
 
+const mostDoubts = 100
+
 // bashRefuses asks bash, which has the last word on its syntax. It does not ask for ever: a long
 // file of lines that only bash understands must not cost a process each.
 func (p *Parser) bashRefuses(line string) bool {
-	if p.doubts++; p.doubts > 100 {
+	if p.doubts++; p.doubts > mostDoubts {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
@@ -134,7 +164,7 @@ func callOf(line string, expr *syntax.CallExpr) Call {
 	call := make(Call, len(expr.Args))
 	for i, arg := range expr.Args {
 		start, end := int(arg.Pos().Offset()), int(arg.End().Offset())
-		text, ok := literal(arg.Parts)
+		text, ok := literal(arg.Parts, bareEscape)
 		if !ok {
 			text = line[start:end]
 		}
@@ -143,39 +173,57 @@ func callOf(line string, expr *syntax.CallExpr) Call {
 	return call
 }
 
-func literal(parts []syntax.WordPart) (text string, ok bool) {
+var (
+	bareEscape   = regexp.MustCompile(`\\(.)`)
+	quotedEscape = regexp.MustCompile("\\\\([$`\"\\\\])")
+)
+
+// literal returns the text of a word that has no expansion in it. escape matches the backslashes
+// that bash removes there.
+func literal(parts []syntax.WordPart, escape *regexp.Regexp) (string, bool) {
+	var text strings.Builder
 	for _, part := range parts {
 		switch part := part.(type) {
 		case *syntax.Lit:
-			text += strings.ReplaceAll(part.Value, `\`, "")
+			if strings.Contains(part.Value, `\`) {
+				text.WriteString(escape.ReplaceAllString(part.Value, "$1"))
+			} else {
+				text.WriteString(part.Value)
+			}
 		case *syntax.SglQuoted:
-			text += part.Value
+			if part.Dollar && strings.Contains(part.Value, `\`) {
+				return "", false
+			}
+			text.WriteString(part.Value)
 		case *syntax.DblQuoted:
-			inner, ok := literal(part.Parts)
+			inner, ok := literal(part.Parts, quotedEscape)
 			if !ok {
 				return "", false
 			}
-			text += inner
+			text.WriteString(inner)
 		default:
 			return "", false
 		}
 	}
-	return text, true
+	return text.String(), true
 }
 
 // unwrap appends to calls what call runs in the end: for "env A=1 nice -n 5 prog x", "prog x".
 func unwrap(calls []Call, call Call) []Call {
-	for len(call) > 0 && wrappers[call.Program()] {
+	for len(call) > 0 && wrappers[call.Program()] != nil {
 		if len(call) > 1 && call[0].Text == "command" && strings.EqualFold(call[1].Text, "-v") {
 			return calls // only a question
 		}
-		program := slices.IndexFunc(call[1:], func(w Word) bool {
-			return w.Text != "" && !strings.ContainsAny(w.Text[:1], "-0123456789") && !strings.Contains(w.Text, "=")
-		})
-		if program < 0 {
-			return calls
+		wrapper, next := call.Program(), 1
+		for ; next < len(call) && (strings.HasPrefix(call[next].Text, "-") || strings.Contains(call[next].Text, "=")); next++ {
+			if wrappers[wrapper][call[next].Text] {
+				next++
+			}
 		}
-		call = call[1+program:]
+		if wrapper == "timeout" {
+			next++ // the duration
+		}
+		call = call[min(next, len(call)):]
 	}
 	if len(call) == 0 {
 		return calls
