@@ -3,6 +3,7 @@
 package slurm
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -13,7 +14,7 @@ import (
 )
 
 // srun's options that take a value, which may be the next word.
-const shortWithValue = "AbBcCdDeGiJLmMnNopqrStTwWx"
+const shortWithValue = "AbBcCdDeFGiJLmMnNopqrStTwWx"
 
 var longWithValue = strings.Fields(`account acctg-freq begin chdir cluster-constraint clusters comment
 	constraint container core-spec cores-per-socket cpu-bind cpu_bind cpu-freq cpus-per-gpu cpus-per-task
@@ -22,40 +23,68 @@ var longWithValue = strings.Fields(`account acctg-freq begin chdir cluster-const
 	licenses mail-type mail-user mem mem-bind mem-per-cpu mem-per-gpu mincpus mpi network nodefile
 	nodelist nodes ntasks ntasks-per-core ntasks-per-gpu ntasks-per-node ntasks-per-socket open-mode
 	output partition profile prolog qos relative reservation signal sockets-per-node task-epilog
-	task-prolog threads threads-per-core time time-min tmp tres-bind tres-per-task wait wckey`)
+	task-prolog threads threads-per-core time time-min tmp tres-bind tres-per-task wait wckey
+	accel-bind bb bbf extra gid mcs-label msg-timeout prefer priority segment switches thread-spec uid`)
 
-var longNames = map[byte]string{'n': "ntasks", 'c': "cpus-per-task", 'G': "gpus"}
+var longNames = map[byte]string{'n': "ntasks", 'N': "nodes", 'c': "cpus-per-task", 'G': "gpus"}
 
 // Unwrap rewrites a call of srun for a task file. It reports how many of the call's first words to
 // drop, what to write in their place, and the options of a #BERTH line that ask for what srun did.
 func Unwrap(call shell.Call) (drop int, instead string, needs []string) {
 	drop, options := srunOptions(call)
-	count := func(name string) int { // the N of "N" or "gpu:a100:N", or 0
-		value := options[name]
-		n, _ := strconv.Atoi(value[strings.LastIndexByte(value, ':')+1:])
-		return n
+	ask := func(option string, value any) {
+		if new(job.Needs).Set(option, fmt.Sprint(value)) == nil { // advise nothing that would be refused
+			needs = append(needs, fmt.Sprintf("--%s %v", option, value))
+		}
 	}
-	ranks := max(count("ntasks"), 1)
+
+	nodes := max(count(options["nodes"]), 1)
+	ranks := cmp.Or(count(options["ntasks"]), count(options["ntasks-per-node"])*nodes, 1)
 	if ranks > 1 {
 		instead = fmt.Sprintf("mpirun -np %d ", ranks)
 	}
-	gpus := max(count("gpus"), count("gpus-per-node"), count("gpus-per-task")*ranks)
-	if strings.HasPrefix(options["gres"], "gpu") {
-		gpus = max(gpus, count("gres"))
-	}
-	if gpus > 1 {
-		needs = append(needs, fmt.Sprintf("--%s %d", job.GPUsOption, gpus))
-	}
-	if cpus := max(count("cpus-per-task"), 1) * ranks; cpus > 1 {
-		needs = append(needs, fmt.Sprintf("--%s %d", job.CPUsOption, cpus))
-	}
-	if mem := options["mem"]; mem != "" && mem != "0" {
-		if count("mem") > 0 {
-			mem += "M"
+	gpusPerNode := count(options["gpus-per-node"])
+	for item := range strings.SplitSeq(options["gres"], ",") {
+		if strings.HasPrefix(item, "gpu:") {
+			gpusPerNode += count(item)
 		}
-		needs = append(needs, fmt.Sprintf("--%s %s", job.MemOption, mem))
+	}
+	gpus := max(count(options["gpus"]), gpusPerNode*nodes, count(options["gpus-per-task"])*ranks)
+	if gpus > 1 {
+		ask(job.GPUsOption, gpus)
+	} else if slices.Contains([]string{"none", "gpu:0"}, options["gres"]) || options["gpus"] == "0" {
+		ask(job.GPUsOption, 0)
+	}
+	gpus = max(gpus, 1)
+	cpus := max(count(options["cpus-per-task"])*ranks, count(options["cpus-per-gpu"])*gpus, ranks)
+	if cpus > 1 {
+		ask(job.CPUsOption, cpus)
+	}
+	mem := max(mebibytes(options["mem"])*nodes, mebibytes(options["mem-per-cpu"])*cpus, mebibytes(options["mem-per-gpu"])*gpus)
+	if mem > 0 && mem%1024 == 0 {
+		ask(job.MemOption, fmt.Sprintf("%dG", mem/1024))
+	} else if mem > 0 {
+		ask(job.MemOption, fmt.Sprintf("%dM", mem))
 	}
 	return drop, instead, needs
+}
+
+// count returns the N of "N" or "gpu:a100:N", and 0 for anything else, such as a variable.
+func count(value string) int {
+	n, err := strconv.ParseUint(value[strings.LastIndexByte(value, ':')+1:], 10, 16)
+	if err != nil {
+		return 0
+	}
+	return int(n)
+}
+
+// mebibytes reads one of srun's sizes, where M is the default unit, and returns 0 if it cannot.
+func mebibytes(value string) int {
+	size, err := job.ParseSize(value)
+	if err != nil {
+		size, _ = job.ParseSize(value + "M")
+	}
+	return int((size + job.MiB - 1) / job.MiB)
 }
 
 // srunOptions reads the options of a call, and returns the index of the program that it starts.

@@ -1,0 +1,101 @@
+package slurm
+
+import (
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"berth/internal/job"
+)
+
+// capture returns real output of `scontrol -d show job` from Slurm 22.05.8, after replacing each old
+// text in edits with the new one that follows it.
+func capture(t testing.TB, name string, edits ...string) string {
+	t.Helper()
+	out, err := os.ReadFile("testdata/scontrol-" + name + ".txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.NewReplacer(edits...).Replace(string(out))
+}
+
+func TestParseJob(t *testing.T) {
+	zone := time.FixedZone("east", 2*3600)
+	end := time.Date(2026, 12, 25, 7, 10, 5, 0, time.UTC)
+	half := job.Grant{CPUs: 4, Mem: 2 * job.GiB, GPUs: 2, GPUIndexes: []int{0, 1}}
+	even := []Node{{"node1", half}, {"node2", half}}
+	for name, c := range map[string]struct {
+		out  string
+		want Job
+	}{
+		"even": {capture(t, "job"), Job{Nodes: even, End: end}},
+		"uneven": {capture(t, "job-uneven"), Job{End: end, Nodes: []Node{
+			{"node1", job.Grant{CPUs: 2, Mem: 1000 * job.MiB, GPUs: 1, GPUIndexes: []int{2}}},
+			{"node3", job.Grant{CPUs: 8, Mem: 4000 * job.MiB, GPUs: 4, GPUIndexes: []int{0, 1, 2, 3}}},
+		}}},
+		"no limit":             {capture(t, "job", "TimeLimit=00:10:00", "TimeLimit=UNLIMITED"), Job{Nodes: even, Unlimited: true}},
+		"no known end":         {capture(t, "job", "EndTime=2026-12-25T09:10:05", "EndTime=Unknown"), Job{Nodes: even}},
+		"other jobs after it":  {capture(t, "job") + capture(t, "job-uneven"), Job{Nodes: even, End: end}},
+		"a name like a record": {capture(t, "job", "train a|b", "x  Nodes=n9 CPU_IDs=0 Mem=1 GRES="), Job{Nodes: even, End: end}},
+	} {
+		got, err := ParseJob(c.out, zone)
+		if diff := cmp.Diff(c.want, got); diff != "" || err != nil {
+			t.Errorf("%s: %v\n%s", name, err, diff)
+		}
+	}
+}
+
+// These spellings are edited into a capture, not recorded.
+func TestSpellingsOfGRES(t *testing.T) {
+	for gres, want := range map[string]job.Grant{
+		"GRES=":                  {},
+		"GRES=gpu:2(IDX:0,3)":    {GPUs: 2, GPUIndexes: []int{0, 3}},
+		"GRES_IDX=gpu(IDX:1-2)":  {GPUs: 2, GPUIndexes: []int{1, 2}},
+		"GRES=gres/gpu:1(IDX:1)": {GPUs: 1, GPUIndexes: []int{1}},
+		"GRES=gpu(CNT:3)":        {GPUs: 3},
+		"GRES=gpu:a100:2":        {GPUs: 2},
+		"GRES=shard:2(2/8,0/8)":  {SharedGPU: true},
+		"GRES=gpu:v100:1(IDX:3),gpumem:9,gpu:a100:1(IDX:0)": {GPUs: 2, GPUIndexes: []int{0, 3}},
+	} {
+		got, err := ParseJob(capture(t, "job", "GRES=gpu:a100:2(IDX:0-1)", gres), time.UTC)
+		if err != nil {
+			t.Fatalf("%s: %v", gres, err)
+		}
+		want.CPUs, want.Mem = 4, 2*job.GiB
+		if diff := cmp.Diff(want, got.Nodes[0].Grant); diff != "" {
+			t.Errorf("%s:\n%s", gres, diff)
+		}
+	}
+}
+
+func TestParseJobDoesNotGuess(t *testing.T) {
+	for want, out := range map[string]string{
+		"the job is not running": capture(t, "job-pending"),
+		"has no GPU count":       capture(t, "job", "2(IDX:0-1)", "all"),
+		"impossible index":       capture(t, "job", "CPU_IDs=0-3", "CPU_IDs=0-9999999999"),
+		"limit of 100000 names":  capture(t, "job", "node[1-2]", "node[1-200000]"),
+	} {
+		if _, err := ParseJob(out, time.UTC); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+}
+
+func FuzzParseJob(f *testing.F) {
+	f.Add(capture(f, "job-uneven"))
+	f.Add(" Nodes=n[1-2] CPU_IDs=0-3 Mem=1 GRES=gpu:2(IDX:0-1),mps:50")
+	f.Fuzz(func(t *testing.T, out string) {
+		j, err := ParseJob(out, time.UTC)
+		if (err == nil) != (len(j.Nodes) > 0) {
+			t.Errorf("got %d nodes and %v", len(j.Nodes), err)
+		}
+		for _, node := range j.Nodes {
+			if node.Name == "" || node.Mem < 0 || node.GPUs < len(node.GPUIndexes) {
+				t.Errorf("%+v is impossible", node)
+			}
+		}
+	})
+}
