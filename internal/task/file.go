@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"berth/internal/diag"
 	"berth/internal/job"
@@ -78,21 +80,28 @@ func readContinued(r *text.Reader) (string, error) {
 		return trimEnd(line), err
 	}
 	var joined strings.Builder
-	for endsInEscape(line) && !endsInComment(line) {
-		if joined.WriteString(line[:len(line)-1]); joined.Len() > MaxLine {
+	var scan lineScan
+	for more := true; more; {
+		if more = endsInEscape(line) && !scan.findsComment(line[:len(line)-1]); more {
+			line = line[:len(line)-1]
+		}
+		if joined.WriteString(line); joined.Len() > MaxLine {
 			return "", fmt.Errorf("%s:%d: the continued line is longer than the limit of 1 MiB", r.Name(), r.Line())
 		}
-		if line, err = r.Next(); err != nil && !errors.Is(err, io.EOF) {
-			return "", err
+		if more {
+			if line, err = r.Next(); err != nil && !errors.Is(err, io.EOF) {
+				return "", err
+			}
 		}
 	}
-	return trimEnd(strings.TrimLeft(joined.String()+line, " \t")), nil
+	return trimEnd(strings.TrimLeft(joined.String(), " \t")), nil
 }
 
 func trimEnd(line string) string {
 	trimmed := strings.TrimRight(line, " \t\u00a0")
 	if len(trimmed) < len(line) && endsInEscape(trimmed) {
-		return trimmed + " " // the blank was escaped
+		_, size := utf8.DecodeRuneInString(line[len(trimmed):])
+		return line[:len(trimmed)+size] // the blank was escaped
 	}
 	return trimmed
 }
@@ -101,30 +110,38 @@ func endsInEscape(line string) bool {
 	return (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1
 }
 
-// endsInComment reports whether line has a # that starts a word outside quotes.
-func endsInComment(line string) bool {
-	var quote byte
-	for i := 0; i < len(line); i++ {
-		switch c := line[i]; {
-		case c == '\\' && quote != '\'':
+// A lineScan follows quotes and words over the parts of a continued line.
+type lineScan struct {
+	quote  byte
+	inWord bool
+}
+
+// findsComment reports whether the next part has a # that starts a word outside quotes.
+func (s *lineScan) findsComment(part string) bool {
+	for i := 0; i < len(part); i++ {
+		c := part[i]
+		switch {
+		case c == '\\' && s.quote != '\'':
 			i++
-		case c == quote:
-			quote = 0
-		case quote != 0:
+		case c == s.quote:
+			s.quote = 0
+		case s.quote != 0:
 		case c == '\'' || c == '"':
-			quote = c
-		case c == '#' && (i == 0 || line[i-1] == ' ' || line[i-1] == '\t'):
+			s.quote = c
+		case c == '#' && !s.inWord:
 			return true
 		}
+		s.inWord = strings.IndexByte(" \t;&|", c) < 0
 	}
 	return false
 }
 
 func cutDirective(line string) (options []string, ok bool) {
-	if !strings.HasPrefix(line, "#BERTH") {
-		return nil, false
+	rest, ok := strings.CutPrefix(line, "#BERTH")
+	if next, _ := utf8.DecodeRuneInString(rest); !ok || next == '_' || unicode.IsLetter(next) {
+		return nil, false // #BERTH_PORT=1 prog is a task that is commented out
 	}
-	rest, _, _ := strings.Cut(line[len("#BERTH"):], "#")
+	rest, _, _ = strings.Cut(rest, "#")
 	return strings.Fields(rest), true
 }
 

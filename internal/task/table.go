@@ -18,6 +18,7 @@ type table struct {
 	columns  []string
 	rows     [][]string
 	where    string // of the header
+	doubt    string // about the header, or ""
 	warnings []string
 }
 
@@ -26,6 +27,8 @@ type layout struct {
 	separator rune
 	header    int // an index into the lines
 }
+
+const separators = ",\t;|"
 
 // topLines is how far down the header is looked for.
 const topLines = 50
@@ -64,6 +67,7 @@ func readTable(r *text.Reader, wanted map[string]bool) (table, error) {
 				Hint(`close the quote, and write a quote inside such a cell as ""`)
 		case t.columns == nil:
 			err = t.setHeader(cells, wanted)
+			t.doubtHeader(lines[:found.header], wanted)
 		default:
 			err = t.addRow(cells, wanted, found.separator, where)
 		}
@@ -83,6 +87,23 @@ func (t *table) setHeader(cells []string, wanted map[string]bool) error {
 		seen[name] = true
 	}
 	return nil
+}
+
+// doubtHeader warns if no placeholder confirms the header, and the guess may have cost rows.
+func (t *table) doubtHeader(above []string, wanted map[string]bool) {
+	if slices.ContainsFunc(t.columns, func(name string) bool { return wanted[name] && !isNumber(name) }) {
+		return
+	}
+	switch {
+	case slices.ContainsFunc(above, hasText):
+		t.doubt = t.where + ": this row is taken for the header, and what is above it is left out; a placeholder that names a column would settle it"
+	case slices.ContainsFunc(t.columns, isNumber):
+		t.doubt = t.where + ": this row is taken for the header and is not run; if it holds values, add a header row above it"
+	}
+}
+
+func isNumber(cell string) bool {
+	return strings.ContainsAny(cell, "0123456789") && numeric.MatchString(cell)
 }
 
 var decimalComma = regexp.MustCompile(`^[-+]?\d+,\d+(?:[eE][-+]?\d+)?$`)
@@ -107,6 +128,9 @@ func (t *table) addRow(cells []string, wanted map[string]bool, separator rune, w
 				where(), t.columns[i], cell)}
 		}
 	}
+	if len(t.rows) == MaxTasks {
+		return errTooMany
+	}
 	t.rows = append(t.rows, cells)
 	return nil
 }
@@ -120,24 +144,30 @@ func filled(cells []string) int {
 	return n
 }
 
+// hasText reports whether line is more than an empty row or Excel's "sep=;".
+func hasText(line string) bool {
+	rest := strings.Trim(line, separators+` "`)
+	return rest != "" && rest != "sep="
+}
+
 // findLayout tries each separator with each of the top lines as the header. The best has most of the
 // wanted columns, then more than one cell with most rows of that width below it, then most cells.
 // That passes over titles and notes, and Excel's "sep=;".
 func findLayout(top []string, wanted map[string]bool) (best layout, ok bool) {
 	var bestScore []int
-	for _, separator := range ",\t;|" {
+	for _, separator := range separators {
 		split := make([][]string, len(top))
 		for i, line := range top {
 			split[i], _, _ = newRows([]string{line}, separator).next() // nil for a line that is no row by itself
 		}
 		for i, cells := range split {
 			width := filled(cells)
-			if width == 0 || i == 0 && strings.HasPrefix(top[0], "sep=") {
+			if width == 0 || !hasText(top[i]) {
 				continue
 			}
 			named := map[string]bool{}
 			for _, cell := range cells {
-				if wanted[cell] {
+				if wanted[cell] && !isNumber(cell) { // {1} counts columns, and a 1 is likely to be data
 					named[cell] = true
 				}
 			}

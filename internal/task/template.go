@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"regexp"
@@ -35,13 +36,29 @@ var pathEdits = []struct {
 	edit   func(string) string
 }{
 	{"", nil},
-	{"/.", func(p string) string { return withoutExtension(path.Base(p)) }},
-	{"//", path.Dir},
-	{"/", path.Base},
+	{"/.", func(p string) string { return withoutExtension(fileName(p)) }},
+	{"//", folderName},
+	{"/", fileName},
 	{".", withoutExtension},
 }
 
 func withoutExtension(p string) string { return strings.TrimSuffix(p, path.Ext(p)) }
+
+func fileName(p string) string {
+	if p == "" {
+		return "" // path.Base would name the current folder
+	}
+	return path.Base(p)
+}
+
+// folderName is dirname. Unlike path.Dir it keeps the spelling, as of s3://bucket and ./bin.
+func folderName(p string) string {
+	parent, _ := path.Split(strings.TrimRight(p, "/"))
+	if parent = strings.TrimRight(parent, "/"); parent == "" && path.IsAbs(p) {
+		return "/"
+	}
+	return cmp.Or(parent, ".")
+}
 
 // template finds the placeholders in s. The extra names, if any, come after the values in a row.
 func (v *values) template(s string, extra ...string) (template, error) {
@@ -49,7 +66,8 @@ func (v *values) template(s string, extra ...string) (template, error) {
 	if v.width()+len(extra) == 0 {
 		return template{pieces: []string{s}}, nil
 	}
-	piece, done := "", 0
+	var piece strings.Builder
+	done := 0
 	for _, at := range braced.FindAllStringIndex(s, -1) {
 		start, end := at[0], at[1]
 		name, doubled := s[start+1:end-1], s[start+1] == '{'
@@ -58,19 +76,19 @@ func (v *values) template(s string, extra ...string) (template, error) {
 		}
 		h, known, meant := v.hole(name, extra)
 		switch {
-		case !meant || start > 0 && (s[start-1] == '$' || s[start-1] == '\\'):
+		case !meant || strings.HasSuffix(s[:start], "$") || endsInEscape(s[:start]):
 			continue
 		case doubled:
-			piece += s[done:start] + "{" + name + "}"
+			piece.WriteString(s[done:start] + "{" + name + "}")
 		case !known:
 			return template{}, v.unknown(name)
 		default:
-			t.pieces, t.holes = append(t.pieces, piece+s[done:start]), append(t.holes, h)
-			piece = ""
+			t.pieces, t.holes = append(t.pieces, piece.String()+s[done:start]), append(t.holes, h)
+			piece.Reset()
 		}
 		done = end
 	}
-	t.pieces = append(t.pieces, piece+s[done:])
+	t.pieces = append(t.pieces, piece.String()+s[done:])
 	return t, nil
 }
 
@@ -112,13 +130,14 @@ func (h hole) value(row []string) string {
 	return row[h.index]
 }
 
-// fill joins the pieces with what spell gives for each hole.
+// fill joins the pieces with what spell gives for each hole. It gives up past MaxLine, which callers
+// refuse.
 func (t template) fill(spell func(i int) string) string {
 	if len(t.holes) == 0 {
 		return t.pieces[0]
 	}
 	var s strings.Builder
-	for i := range t.holes {
+	for i := 0; i < len(t.holes) && s.Len() <= MaxLine; i++ {
 		s.WriteString(t.pieces[i])
 		s.WriteString(spell(i))
 	}
@@ -136,7 +155,7 @@ func (t template) expandInShell(row []string, quoting []shell.Hole) (line string
 		spelt, refused := quoting[i].Fill(value)
 		if refused != nil {
 			err = diag.Errorf("{%s} cannot take the value %s: %w", t.holes[i].name, fmt.Sprintf("%q", diag.Clip(value, 60)), refused).
-				Hint("in arithmetic, backquotes, ${...} and comments, only plain names and numbers are put in")
+				Hint("in arithmetic, backquotes, ${...}, {1..9}, declare and comments, only plain names and numbers are put in")
 		}
 		return spelt
 	})

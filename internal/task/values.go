@@ -29,6 +29,9 @@ func (l *List) loadValues(src Source, texts []string) (*values, error) {
 		if err != nil {
 			return nil, err
 		}
+		if v.table.doubt != "" {
+			l.Warnings = append(l.Warnings, v.table.doubt)
+		}
 		l.Warnings = append(l.Warnings, v.table.warnings...)
 		v.count = len(v.table.rows)
 	}
@@ -95,7 +98,7 @@ func (v *values) names() string {
 
 func (v *values) unknown(name string) error {
 	if v.width() == 0 {
-		return fmt.Errorf("{%s} has no value, as there is no --table or :::", name)
+		return fmt.Errorf("{%s} has no value, as there is no ::: or --table", name)
 	}
 	err := diag.Errorf("unknown placeholder {%s}; the placeholders are %s", name, v.names())
 	if v.table.rows != nil {

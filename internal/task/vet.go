@@ -16,7 +16,7 @@ type Unwrapper func(shell.Call) (drop int, instead string, needs []string)
 
 // vet refuses lines that cannot do what their author meant, and warns of doubtful ones.
 func (l *List) vet(parser *shell.Parser, launchers map[string]Unwrapper) error {
-	var warnedOfSetup, warnedOfPaste bool
+	var warnedOfSetup, warnedOfPaste, warnedOfBlank bool
 	for i, t := range l.Tasks {
 		if i > 0 && t.Line == l.Tasks[i-1].Line {
 			continue // the same line with other values
@@ -30,13 +30,17 @@ func (l *List) vet(parser *shell.Parser, launchers map[string]Unwrapper) error {
 		}
 		if line.Ampersand > 0 {
 			return diag.Errorf("%sthe line ends with &, so its task would end before the work is done", l.Where(t)).
-				Hint("berth runs the lines side by side itself; write: %s", diag.Clip(withoutAmpersand(t.Command, line), 400))
+				Hint("berth runs the lines side by side itself; write: %s", diag.Clip(trimEnd(t.Command[:line.Ampersand]), 400))
 		}
 		if line.Setup && !warnedOfSetup && i < len(l.Tasks)-1 {
 			warnedOfSetup = true
-			l.Warnings = append(l.Warnings, fmt.Sprintf(
-				"%seach line has a shell of its own, so `%s` does nothing for the others; do it before berth run, or on each line with &&",
-				l.Where(t), diag.Clip(t.Command, 60)))
+			l.Warnings = append(l.Warnings, l.Where(t)+fmt.Sprintf(
+				"each line has a shell of its own, so `%s` does nothing for the others; do it before berth run, or on each line with &&",
+				diag.Clip(t.Command, 60)))
+		}
+		if !warnedOfBlank && endsInStrayBlank(t.Command) {
+			warnedOfBlank = true
+			l.Warnings = append(l.Warnings, l.Where(t)+"a blank follows the last backslash, so the next line is not joined on; remove the blank to join them")
 		}
 		if name := pastedCharacter(line); name != "" && !warnedOfPaste {
 			warnedOfPaste = true
@@ -47,16 +51,15 @@ func (l *List) vet(parser *shell.Parser, launchers map[string]Unwrapper) error {
 	return nil
 }
 
+// endsInStrayBlank reports whether line ends as if a blank followed a backslash by mistake.
+func endsInStrayBlank(line string) bool {
+	rest := strings.TrimRight(line, " \t\u00a0")
+	return len(rest) < len(line) && (strings.HasSuffix(rest, ` \`) || strings.HasSuffix(rest, "\t\\"))
+}
+
 func notACommand(cause error) error {
 	return diag.Errorf("the line is not a whole bash command: %w", cause).
 		Hint("each line is one task; put a command of several lines in a script, or end its lines with \\")
-}
-
-func withoutAmpersand(command string, line shell.Line) string {
-	if line.Ampersand > 0 {
-		command = command[:line.Ampersand]
-	}
-	return strings.TrimSpace(command)
 }
 
 // refuseLaunchers returns an error that shows command without its launcher, if it has one.
@@ -71,7 +74,10 @@ func refuseLaunchers(command string, line shell.Line, launchers map[string]Unwra
 		if drop >= len(call) {
 			return err.Hint("write only the command to run; berth gives it a node, GPUs and cores")
 		}
-		rewritten := command[:call[0].Start] + instead + withoutAmpersand(command, line)[call[drop].Start:]
+		if line.Ampersand > 0 {
+			command = command[:line.Ampersand]
+		}
+		rewritten := trimEnd(command[:call[0].Start] + instead + command[call[drop].Start:])
 		err = err.Hint("write instead: %s", diag.Clip(rewritten, 400))
 		switch {
 		case len(needs) == 0:
