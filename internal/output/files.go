@@ -1,6 +1,7 @@
 package output
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -13,11 +14,17 @@ func Create(path string, flags int) (*os.File, error) {
 	flags |= os.O_WRONLY | os.O_CREATE
 	f, err := os.OpenFile(path, flags, 0o666)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = os.MkdirAll(filepath.Dir(path), 0o777); err == nil {
+		if err = os.MkdirAll(folderOf(path), 0o777); err == nil {
 			return os.OpenFile(path, flags, 0o666)
 		}
 	}
 	return f, err
+}
+
+// folderOf is [filepath.Dir] without its tidying of "..", whose meaning depends on links.
+func folderOf(path string) string {
+	dir, _ := filepath.Split(path)
+	return cmp.Or(dir, "./")
 }
 
 // SyncDir makes the names in a folder safe on disk, where the file system can.

@@ -12,7 +12,6 @@ package output
 import (
 	"errors"
 	"os"
-	"path/filepath"
 	"strconv"
 	"sync"
 )
@@ -44,12 +43,15 @@ const MaxChunk = 64 << 10
 type Writer struct {
 	path string
 
-	mu     sync.Mutex
-	file   *os.File
-	size   int64
-	synced int64
-	chunk  []byte
-	err    error
+	mu    sync.Mutex
+	file  *os.File
+	size  int64
+	chunk []byte
+	err   error
+
+	syncMu  sync.Mutex
+	synced  int64
+	syncErr error
 }
 
 // NewWriter returns a writer for path, which must not exist.
@@ -79,28 +81,32 @@ func (w *Writer) Append(key Key, stream Stream, data []byte, span *Span) error {
 	return nil
 }
 
-// Sync makes the file safe on disk at least up to offset, without holding Append up.
+// Sync makes the file safe on disk at least up to offset, without holding Append up. Once it has
+// failed it always does: the kernel reports a failed write once, and a second sync would claim success.
 func (w *Writer) Sync(offset int64) error {
-	w.mu.Lock()
-	file, size, synced := w.file, w.size, w.synced
-	w.mu.Unlock()
-	if offset <= synced {
+	w.syncMu.Lock()
+	defer w.syncMu.Unlock()
+	if offset <= w.synced {
 		return nil
 	}
-	err := file.Sync()
-	if err == nil && synced == 0 {
-		dir := filepath.Dir(w.path)
-		err = errors.Join(SyncDir(dir), SyncDir(filepath.Dir(dir)))
+	if w.syncErr != nil {
+		return w.syncErr
+	}
+	w.mu.Lock()
+	file, size := w.file, w.size
+	w.mu.Unlock()
+	if w.syncErr = file.Sync(); w.syncErr == nil && w.synced == 0 {
+		dir := folderOf(w.path)
+		w.syncErr = errors.Join(SyncDir(dir), SyncDir(dir+".."))
+	}
+	if w.syncErr == nil {
+		w.synced = size
+		return nil
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if err != nil {
-		// The kernel reports a failed write once, and a second sync would claim success.
-		w.err = err
-		return err
-	}
-	w.synced = size
-	return nil
+	w.err = w.syncErr
+	return w.err
 }
 
 func appendKey(b []byte, key Key) []byte {
