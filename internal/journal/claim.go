@@ -44,7 +44,8 @@ func (f Folder) WriteClaim(epoch int, c Claim) error {
 // filled it or never will.
 func (f Folder) ReadClaim(epoch int) (c Claim, ok bool) {
 	data, err := os.ReadFile(f.claim(epoch))
-	return c, err == nil && json.Unmarshal(data, &c) == nil
+	ok = err == nil && json.Unmarshal(data, &c) == nil
+	return c, ok
 }
 
 // Claimed reports whether anyone has taken an epoch.

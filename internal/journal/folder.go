@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,8 +18,9 @@ import (
 // Folder is the path of a run's folder. An epoch is the time of one coordinator, counted from 1.
 type Folder string
 
+// file does not tidy the path, as [filepath.Join] would: what ".." means depends on links.
 func (f Folder) file(kind string, epoch int, extension string) string {
-	return filepath.Join(string(f), fmt.Sprintf("%s-%04d.%s", kind, epoch, extension))
+	return fmt.Sprintf("%s/%s-%04d.%s", strings.TrimRight(cmp.Or(string(f), "."), "/"), kind, epoch, extension)
 }
 
 func (f Folder) segment(epoch int) string { return f.file("journal", epoch, "jsonl") }
@@ -32,7 +34,7 @@ func (f Folder) Stdin(epoch int) string { return f.file("stdin", epoch, "txt") }
 
 // Output is the file of a node's output in an epoch.
 func (f Folder) Output(node string, epoch int) string {
-	return Folder(filepath.Join(string(f), "output")).file(url.PathEscape(node), epoch, "log")
+	return f.file("output/"+url.PathEscape(node), epoch, "log")
 }
 
 // epochs lists those that have a file of this kind, in order. A missing folder has none.

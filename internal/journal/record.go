@@ -76,12 +76,17 @@ const (
 var errChecksum = errors.New("its checksum is wrong")
 
 // appendRecord adds e's line to the buffer that encoder writes to.
-func appendRecord(buf *bytes.Buffer, encoder *json.Encoder, e *Event) error {
+func appendRecord(buf *bytes.Buffer, encoder *json.Encoder, e Event) error {
 	from := buf.Len()
-	if err := encoder.Encode(e); err != nil {
+	e.Dir, e.Path = encodeName(e.Dir), encodeName(e.Path)
+	if err := encoder.Encode(&e); err != nil {
 		return err
 	}
 	buf.Truncate(buf.Len() - len("}\n"))
+	if size := buf.Len() - from + sumLength; size > maxRecord {
+		buf.Truncate(from)
+		return fmt.Errorf("a record of %d bytes is over the limit of %d", size, maxRecord)
+	}
 	fmt.Fprintf(buf, sumFormat, crc32.ChecksumIEEE(buf.Bytes()[from:]))
 	return nil
 }
@@ -93,9 +98,10 @@ func parseRecord(line []byte) (e Event, err error) {
 		return e, errChecksum
 	}
 	err = json.Unmarshal(line, &e)
-	if _, wrongType := errors.AsType[*json.UnmarshalTypeError](err); wrongType && !e.Kind.known() {
-		return Event{Kind: e.Kind}, nil // a later berth's event may use a name differently
+	if _, wrongType := errors.AsType[*json.UnmarshalTypeError](err); wrongType && (!e.Kind.known() || e.Kind == Begin && e.Version > Version) {
+		return Event{Kind: e.Kind, Version: e.Version}, nil // a later berth may use a name differently
 	}
+	e.Dir, e.Path = decodeName(e.Dir), decodeName(e.Path)
 	return e, err
 }
 

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -58,7 +57,7 @@ func (w *Writer) Append(e Event) {
 	}
 	e.Time = float64(time.Now().UnixMilli()) / 1000
 	if w.err = w.State.Apply(&e); w.err == nil {
-		w.err = appendRecord(&w.buf, w.encoder, &e)
+		w.err = appendRecord(&w.buf, w.encoder, e)
 	}
 	if w.buf.Len() >= flushAt {
 		_ = w.Flush() // the error is kept
@@ -87,7 +86,7 @@ func (w *Writer) Close() error {
 }
 
 func (w *Writer) keepSynced(dir string) {
-	err := errors.Join(output.SyncDir(dir), output.SyncDir(filepath.Dir(dir)))
+	err := errors.Join(output.SyncDir(dir), output.SyncDir(dir+"/.."))
 	tick := time.NewTicker(syncEvery)
 	defer tick.Stop()
 	for open := true; open && err == nil; {
