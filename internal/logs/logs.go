@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
+	"slices"
 
 	"berth/internal/journal"
 	"berth/internal/output"
@@ -64,6 +66,14 @@ func (r *Reader) note(e *journal.Event) {
 	switch e.Kind {
 	case journal.Begin:
 		r.started = false
+		r.abandon()
+		r.requeue()
+	case journal.End:
+		r.abandon()
+	case journal.Define, journal.Drop:
+		if e.Task == r.task {
+			r.requeue()
+		}
 	case journal.Start:
 		if r.started = true; r.task != 0 && e.Task != r.task || r.attempt != 0 && e.Attempt != r.attempt {
 			return
@@ -88,6 +98,24 @@ func (r *Reader) note(e *journal.Event) {
 		if r.task == 0 {
 			r.due = append(r.due, at)
 		}
+	}
+}
+
+// abandon ends the attempts that their coordinator left unfinished. Their output may be anywhere in
+// their nodes' files.
+func (r *Reader) abandon() {
+	for _, at := range slices.SortedFunc(maps.Values(r.running), func(a, b *Attempt) int { return a.Task - b.Task }) {
+		if at.ended = true; r.task == 0 {
+			r.due = append(r.due, at)
+		}
+	}
+	clear(r.running)
+}
+
+// requeue notes whether a resume will give the selected task another attempt.
+func (r *Reader) requeue() {
+	if t := r.State().Task(r.task); t != nil && r.last != nil {
+		r.last.again = t.InRun && t.State != journal.Succeeded
 	}
 }
 
