@@ -2,6 +2,8 @@ package proc
 
 import (
 	"bytes"
+	"errors"
+	"io/fs"
 	"os"
 	"strconv"
 	"strings"
@@ -26,7 +28,7 @@ func (f *Family) Exited() <-chan struct{} { return f.exited }
 func (f *Family) Status() (code int, signal syscall.Signal) {
 	select {
 	case <-f.exited:
-		if !f.status.Signaled() {
+		if !f.status.Signaled() { //nolint:misspell // the standard library's name
 			return f.status.ExitStatus(), 0
 		}
 		signal = f.status.Signal()
@@ -55,32 +57,56 @@ func (f *Family) members() []int {
 	if s.leaders[f.pid] == f {
 		roots = append(roots, f.pid)
 	}
-	for _, pid := range s.adopted() {
-		from, known := s.origins[pid]
-		if !known {
-			// In the middle of an exec, a process shows no environment.
-			if from = originOf(pid); from.mark != "" {
-				s.origins[pid] = from
+	// One that has just ended has no mark to show, and may have left children since the list was read.
+	seen := map[int]bool{}
+	for again, round := true, 0; again && round < 4; round++ {
+		again = false
+		for _, pid := range s.adopted() {
+			if seen[pid] {
+				continue
 			}
-		}
-		if from.session == f.pid || from.mark == f.mark {
-			roots = append(roots, pid)
+			seen[pid] = true
+			from := s.originOf(pid)
+			if from.session == f.pid || from.mark == f.mark {
+				roots = append(roots, pid)
+			}
+			again = again || from.mark == ""
 		}
 	}
 	return withDescendants(roots)
 }
 
-func originOf(pid int) (from origin) {
-	if s, err := readStat(pid); err == nil {
-		from.session = s.session
+// settleWait bounds the wait for a process to get through an exec or its exit, during which it shows
+// no environment, or only a part. One that is stuck there is waited for once.
+const settleWait = time.Second
+
+func (s *Supervisor) originOf(pid int) origin {
+	if from, known := s.origins[pid]; known {
+		return from
 	}
-	env, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/environ") // unreadable is no evidence
-	for entry := range bytes.SplitSeq(env, []byte{0}) {
-		if bytes.HasPrefix(entry, []byte(MarkVariable+"=")) {
-			from.mark = string(entry)
+	for deadline := time.Now().Add(settleWait); ; time.Sleep(100 * time.Microsecond) {
+		from, settled := readOrigin(pid)
+		if from.mark != "" || time.Now().After(deadline) {
+			s.origins[pid] = from
+			return from
+		}
+		if settled {
+			return from
 		}
 	}
-	return from
+}
+
+func readOrigin(pid int) (from origin, settled bool) {
+	env, envErr := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/environ")
+	s, err := readStat(pid)
+	from.session = s.session
+	for entry := range bytes.SplitAfterSeq(env, []byte{0}) {
+		if mark, whole := bytes.CutSuffix(entry, []byte{0}); whole && bytes.HasPrefix(mark, []byte(MarkVariable+"=")) {
+			from.mark = string(mark)
+		}
+	}
+	// Another user's environment is unreadable, which is no evidence.
+	return from, err != nil || s.zombie || s.loaded && (errors.Is(envErr, fs.ErrPermission) || s.envSize == len(env))
 }
 
 // Wait gives the family up to limit to end by itself, and reports whether it has. A closed cut ends

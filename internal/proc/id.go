@@ -74,6 +74,8 @@ type stat struct {
 	zombie                 bool
 	parent, group, session int
 	started                uint64
+	loaded                 bool // it has a program: it is in the middle of neither an exec nor its exit
+	envSize                int
 }
 
 func readStat(pid int) (stat, error) {
@@ -87,6 +89,11 @@ func readStat(pid int) (stat, error) {
 		return stat{}, fmt.Errorf("/proc/%d/stat is cut short", pid)
 	}
 	s := stat{zombie: fields[0] == "Z" && fields[17] == "1"} // its other threads may live on
+	if len(fields) > 48 {
+		from, _ := strconv.ParseUint(fields[47], 10, 64) // these are 0 where they are hidden
+		to, _ := strconv.ParseUint(fields[48], 10, 64)
+		s.loaded, s.envSize = fields[23] != "0", int(to-from)
+	}
 	_, err = fmt.Sscan(strings.Join([]string{fields[1], fields[2], fields[3], fields[19]}, " "), &s.parent, &s.group, &s.session, &s.started)
 	return s, err
 }
