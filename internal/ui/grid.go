@@ -71,7 +71,7 @@ func (c *Console) nodeRow(n coord.NodeProgress, gpus int) []string {
 }
 
 func (c *Console) bar(p coord.Progress, width int) string {
-	if width < 5 {
+	if width < 5 || p.Tasks == 0 {
 		return ""
 	}
 	done := (p.Succeeded + p.Failed) * width / p.Tasks
