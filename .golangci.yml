@@ -25,6 +25,7 @@ linters:
         - syscall.Close
     misspell:
       locale: UK
+      mode: restricted # comments only, as names come from libraries
     depguard:
       rules:
         only-cli-wires-things-up:

@@ -1,5 +1,5 @@
 GO ?= go
-FUZZTIME ?= 10s
+FUZZTIME ?= 50000x
 
 .PHONY: build test test-cluster lint bench fuzz clean
 
@@ -21,7 +21,7 @@ lint: ## needs golangci-lint and shellcheck
 bench: build ## beside xargs, GNU parallel and, as root, srun on a test cluster
 	$(GO) run ./bench
 
-fuzz: ## each parser for FUZZTIME
+fuzz: ## each parser for FUZZTIME, a count or a duration
 	@git grep -oE '^func Fuzz\w+' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
 		$(GO) test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "./$$(dirname "$$file")" || exit; \
 	done

@@ -19,8 +19,8 @@ import (
 
 var rounds = flag.Int("rounds", 5, "how often each command is run; the median counts")
 
-// eightGPUs gives berth eight slots, by name alone.
-const eightGPUs = "CUDA_VISIBLE_DEVICES=a,b,c,d,e,f,g,h "
+// eightGPUs gives berth eight slots, by name alone, whatever GPUs this machine has.
+const eightGPUs = "BERTH_FSROOT=/nonexistent CUDA_VISIBLE_DEVICES=a,b,c,d,e,f,g,h "
 
 type bench struct {
 	dir    string // where commands run

@@ -26,21 +26,16 @@ func TestTranscripts(t *testing.T) {
 		switch name {
 		case "root":
 			return os.Geteuid() == 0, nil
-		case "two-cores":
+		case "two-cpus":
 			cpus, err := proc.Affinity()
-			return len(cpus) == 2 && !siblings(cpus[0]), err
+			return len(cpus) >= 2, err
 		}
 		return false, fmt.Errorf("unknown condition %s", name)
 	}
 	testscript.Run(t, params)
 }
 
-func siblings(cpu int) bool {
-	list, _ := os.ReadFile(fmt.Sprintf("/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu))
-	return string(list) != fmt.Sprintln(cpu)
-}
-
-// isolation keeps berth from this machine's scheduler, GPUs and home. It gives it four GPUs in the way
+// isolation keeps berth from this machine's scheduler, hardware and home. It gives it four GPUs in the way
 // that a scheduler would, by name alone, and fails the test if any berth process has a data race.
 func isolation(t *testing.T, home string) []string {
 	races := t.TempDir()
@@ -51,7 +46,12 @@ func isolation(t *testing.T, home string) []string {
 			t.Errorf("%s", report)
 		}
 	})
+	root, err := filepath.Abs("testdata/machine")
+	if err != nil {
+		t.Fatal(err)
+	}
 	return []string{
+		"BERTH_FSROOT=" + root,
 		"HOME=" + home, "BERTH_SCHEDULER=local", "CUDA_VISIBLE_DEVICES=GPU-a,GPU-b,GPU-c,GPU-d",
 		"GORACE=atexit_sleep_ms=0 log_path=" + races + "/race",
 	}

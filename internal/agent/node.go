@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -25,14 +26,17 @@ type Resources struct {
 	Warnings []string
 }
 
+// rootVar names a folder with a copy of /sys, /proc and /dev, to look for hardware in.
+const rootVar = "BERTH_FSROOT"
+
 // Probe finds what a process with env may use here, within grant if that is not nil.
 func Probe(env environ.Env, grant *job.Grant) (Resources, error) {
 	allowed, err := proc.Affinity()
 	if err != nil {
 		return Resources{}, err
 	}
-	root := os.DirFS("/")
-	r := Resources{GPUs: gpu.Discover(gpu.ThisMachine(), env), Cores: topo.Cores(root, allowed), Mem: topo.Memory(root)}
+	m := gpu.MachineAt(cmp.Or(env.Get(rootVar), "/"))
+	r := Resources{GPUs: gpu.Discover(m, env), Cores: topo.Cores(m.Root, allowed), Mem: topo.Memory(m.Root)}
 	if grant != nil {
 		r.keepWithin(*grant)
 	}

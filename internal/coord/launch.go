@@ -93,6 +93,9 @@ func (f *Fleet) launch(l sched.Launch, link *os.File) error {
 			if text := strings.TrimPrefix(strings.TrimSpace(string(line)), "berth: "); text != "" {
 				f.Warn(text)
 			}
+			if l.Casualties != nil {
+				f.giveUpOn(l.Casualties(string(line)), errors.New("its agent ended before it had connected; berth and the run's folder must be at the same paths on every node"))
+			}
 		}
 	}()
 	go func() {

@@ -146,7 +146,7 @@ func (s *sweep) handle(e Event) {
 		switch {
 		case m.Freed != nil:
 			// Under --fail-fast, no task may start in the slot of one that is about to end the run.
-			if a := s.attempts[m.Freed.Key]; a != nil && !(m.Freed.Failed && s.FailFast) {
+			if a := s.attempts[m.Freed.Key]; a != nil && (!m.Freed.Failed || !s.FailFast) {
 				s.free(a)
 			}
 		case m.Result != nil:

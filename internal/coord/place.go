@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"berth/internal/diag"
@@ -89,8 +90,9 @@ func Runs(wanted func(journal.Claim) bool) []journal.Folder {
 // create makes the folder of a new run, and lists the folders that it made, outermost first.
 func (p Place) create() (folder journal.Folder, made []string, err error) {
 	parent := cmp.Or(p.Dir, RunsDir)
-	for dir := filepath.Clean(parent); ; dir = filepath.Dir(dir) {
-		if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) || dir == filepath.Dir(dir) {
+	// Tidying the path would be wrong where ".." follows a link.
+	for dir := parent; dir != ""; dir, _ = filepath.Split(strings.TrimRight(dir, "/")) {
+		if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 		made = slices.Insert(made, 0, dir)

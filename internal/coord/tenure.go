@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"syscall"
 	"time"
 
 	"berth/internal/diag"
@@ -48,7 +49,11 @@ func (p Place) Take(judge JobJudge) (*Tenure, error) {
 }
 
 func unwritable(folder journal.Folder, err error) error {
-	return diag.Errorf("cannot write to the run's folder %s: %w", folder, diag.Cause(err)).Hint("choose another with --dir")
+	advice := "choose another with --dir"
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		advice = "make room on that file system or in your quota"
+	}
+	return diag.Errorf("cannot write to the run's folder %s: %w", folder, diag.Cause(err)).Hint("%s", advice)
 }
 
 func (t *Tenure) claim(p Place, judge JobJudge) error {

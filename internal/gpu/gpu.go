@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -65,12 +66,12 @@ type Machine struct {
 	Access func(name string) error
 }
 
-// ThisMachine asks with access(2), which obeys the device cgroup. Opening a device instead can take
-// seconds, as it wakes the GPU.
-func ThisMachine() Machine {
+// MachineAt is the one whose /sys, /proc and /dev are under root. It asks with access(2), which obeys
+// the device cgroup. Opening a device instead can take seconds, as it wakes the GPU.
+func MachineAt(root string) Machine {
 	return Machine{
-		Root:   os.DirFS("/"),
-		Access: func(name string) error { return unix.Access("/"+name, unix.R_OK|unix.W_OK) },
+		Root:   os.DirFS(root),
+		Access: func(name string) error { return unix.Access(filepath.Join(root, name), unix.R_OK|unix.W_OK) },
 	}
 }
 

@@ -28,7 +28,7 @@ func (f *Family) Exited() <-chan struct{} { return f.exited }
 func (f *Family) Status() (code int, signal syscall.Signal) {
 	select {
 	case <-f.exited:
-		if !f.status.Signaled() { //nolint:misspell // the standard library's name
+		if !f.status.Signaled() {
 			return f.status.ExitStatus(), 0
 		}
 		signal = f.status.Signal()

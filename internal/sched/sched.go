@@ -101,6 +101,8 @@ type Launch struct {
 	Argv  []string
 	Env   environ.Env
 	Nodes []string
+	// Casualties, if not nil, lists the nodes whose agent a line of the command's output says has ended.
+	Casualties func(line string) []string
 }
 
 // ThisHost is the short name of this machine.

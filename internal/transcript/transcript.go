@@ -27,7 +27,7 @@ import (
 )
 
 // Patience is how long a test waits for something that must happen. It is no measure of speed.
-const Patience = 1 * time.Minute
+const Patience = time.Minute
 
 // Params returns the parameters for the scripts in dir. setup prepares each one's environment.
 func Params(dir string, setup func(*testscript.Env) error) testscript.Params {
@@ -63,7 +63,9 @@ func takes(least int, command func(*testscript.TestScript, []string)) func(*test
 	}
 }
 
-func exits(ts *testscript.TestScript, args []string) { expect(ts, ts.Exec(args[1], args[2:]...), args[0]) }
+func exits(ts *testscript.TestScript, args []string) {
+	expect(ts, ts.Exec(args[1], args[2:]...), args[0])
+}
 
 func expect(ts *testscript.TestScript, err error, want string) {
 	code := 0

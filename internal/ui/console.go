@@ -29,7 +29,7 @@ type Console struct {
 // NewConsole looks at what kind of streams these are. It asks the terminal nothing.
 func NewConsole(out, err *os.File, env environ.Env) *Console {
 	c := &Console{Out: out, Err: err, terminal: IsTerminal(err) && env.Get("TERM") != "dumb"}
-	c.colour = c.terminal && env.Get("NO_COLOR") == "" //nolint:misspell // the variable's name
+	c.colour = c.terminal && env.Get("NO_COLOR") == ""
 	outInfo, outErr := out.Stat()
 	errInfo, errErr := err.Stat()
 	c.shared = outErr == nil && errErr == nil && os.SameFile(outInfo, errInfo)

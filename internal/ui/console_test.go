@@ -132,7 +132,7 @@ func TestAMessageStartsALineOfItsOwn(t *testing.T) {
 func TestColourIsForTerminalsThatWantIt(t *testing.T) {
 	for env, want := range map[string]string{
 		"TERM=xterm":            "berth: " + red + "error:" + plain + " no\n",
-		"TERM=xterm NO_COLOR=1": "berth: error: no\n", //nolint:misspell // the variable's name
+		"TERM=xterm NO_COLOR=1": "berth: error: no\n",
 		"TERM=dumb":             "berth: error: no\n",
 	} {
 		same(t, want, onTerminal(t, env, func(c *Console) { c.Error(errors.New("no")) }))

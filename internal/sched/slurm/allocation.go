@@ -46,7 +46,7 @@ func (s Scheduler) Allocation(ctx context.Context) (*sched.Allocation, error) {
 		return []sched.Launch{{
 			Argv:  slices.Concat(srun(j.Nodes), agent, []string{"--" + sched.NodeVariableFlag + "=SLURMD_NODENAME"}),
 			Env:   s.Env.Without(dialect.RequestVariables...),
-			Nodes: a.Hosts(),
+			Nodes: a.Hosts(), Casualties: dialect.Casualties,
 		}}
 	}
 	return a, nil
