@@ -42,6 +42,7 @@ type agent struct {
 	programs *programs
 	ports    *ports
 	results  *results
+	mps      *mps // or nil
 
 	running   sync.WaitGroup
 	stopping  context.Context // done when processes must end
@@ -179,10 +180,16 @@ func (a *agent) finish() {
 	case <-reported:
 	case <-time.After(a.Grace + proc.KillWait/2): // a file system may hang
 	}
+	if a.mps != nil {
+		a.mps.quit(a.hurrying, a.supervisor)
+	}
 	a.supervisor.EndAll(time.Until(graceEnds), a.hurrying.Done())
 	select {
 	case <-reported:
 	case <-time.After(proc.KillWait):
+	}
+	if a.mps != nil {
+		_ = os.RemoveAll(a.mps.dir) // it is small, and in a temporary folder
 	}
 	a.conn.Send(wire.Message{Bye: true})
 }

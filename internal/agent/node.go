@@ -1,75 +1,28 @@
 package agent
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"slices"
 	"strconv"
 	"time"
 
+	"berth/internal/bind"
 	"berth/internal/diag"
 	"berth/internal/environ"
-	"berth/internal/gpu"
 	"berth/internal/job"
 	"berth/internal/output"
+	"berth/internal/probe"
 	"berth/internal/proc"
-	"berth/internal/topo"
 	"berth/internal/wire"
 )
 
-// Resources are what may be used on this node.
-type Resources struct {
-	GPUs     gpu.Set
-	Cores    []topo.Core
-	Mem      job.Size
-	Warnings []string
-}
-
-// rootVar names a folder with a copy of /sys, /proc and /dev, to look for hardware in.
-const rootVar = "BERTH_FSROOT"
-
-// Probe finds what a process with env may use here, within grant if that is not nil.
-func Probe(env environ.Env, grant *job.Grant) (Resources, error) {
-	allowed, err := proc.Affinity()
-	if err != nil {
-		return Resources{}, err
-	}
-	m := gpu.MachineAt(cmp.Or(env.Get(rootVar), "/"))
-	r := Resources{GPUs: gpu.Discover(m, env), Cores: topo.Cores(m.Root, allowed), Mem: topo.Memory(m.Root)}
-	if grant != nil {
-		r.keepWithin(*grant)
-	}
-	r.Warnings = append(r.GPUs.Warnings, r.Warnings...)
-	return r, nil
-}
-
-func (r *Resources) keepWithin(grant job.Grant) {
-	if !grant.SharedGPU {
-		r.GPUs.Limit(grant.GPUs, grant.GPUIndexes)
-	}
-	if found := len(r.GPUs.Devices); found < grant.GPUs {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("the job holds %s here, but only %d can be used", diag.Count(grant.GPUs, "GPU"), found))
-	}
-	if grant.Mem > 0 && (r.Mem == 0 || grant.Mem < r.Mem) {
-		r.Mem = grant.Mem
-	}
-	if grant.CPUs > 0 && len(r.Cores) > grant.CPUs {
-		// Binding could put tasks on the very cores that another job uses.
-		r.Warnings = append(r.Warnings, fmt.Sprintf("the job holds %d of %d cores and nothing says which, so tasks are not bound to cores",
-			grant.CPUs, len(r.Cores)))
-		r.Cores = make([]topo.Core, grant.CPUs)
-	}
-}
-
 // The variables that describe a process's slot.
 const (
-	nodeVar    = "BERTH_NODE"
-	slotVar    = "BERTH_SLOT"
-	portVar    = "BERTH_PORT"
-	cpusVar    = "BERTH_CPUS"
-	memVar     = "BERTH_MEM_MIB"
-	threadsVar = "OMP_NUM_THREADS"
+	nodeVar = "BERTH_NODE"
+	slotVar = "BERTH_SLOT"
+	portVar = "BERTH_PORT"
+	memVar  = "BERTH_MEM_MIB"
 )
 
 // mpiDefaults keep a task's own mpirun inside its slot. Open MPI would bind every task's ranks to the
@@ -81,7 +34,7 @@ var mpiDefaults = []string{
 
 // node turns slots into CPUs and variables.
 type node struct {
-	Resources
+	*probe.Node
 	env        environ.Env // common to all processes
 	setThreads bool
 }
@@ -89,7 +42,7 @@ type node struct {
 // awaitLimit bounds the wait for an earlier run's agent.
 const awaitLimit = 2 * time.Minute
 
-func (a *agent) setUp(s *wire.Setup) error {
+func (a *agent) setUp(s *wire.Setup) (err error) {
 	if err := os.Chdir(s.Dir); err != nil {
 		return fmt.Errorf("cannot enter %s: %w", s.Dir, diag.Cause(err))
 	}
@@ -97,18 +50,32 @@ func (a *agent) setUp(s *wire.Setup) error {
 		return err
 	}
 	env := environ.Env(s.Env).Without(s.NodeVariables...).With(environ.Current().Only(s.NodeVariables...)...)
-	found, err := Probe(env, s.Grant)
+	var found *probe.Node
+	ready := &wire.Ready{}
+	a.supervisor.Aside(func() { // nvidia-smi may be run
+		if found, err = probe.Here(env, s.Grant, s.Use); err == nil && s.SharesGPUs && !s.MPS {
+			var doubt error
+			if ready.Exclusive, doubt = found.Exclusive(env); doubt != nil {
+				found.Warnings = append(found.Warnings, doubt.Error())
+			}
+		}
+	})
 	if err != nil {
 		return err
 	}
-	env = found.GPUs.Clear(env).Without(slotVar, portVar, cpusVar, memVar, proc.MarkVariable).
+	env = found.GPUs.Clear(env).Without(slotVar, portVar, bind.CPUsVariable, memVar, proc.MarkVariable).
 		With(nodeVar+"="+a.Node, "PWD="+s.Dir).WithDefaults(mpiDefaults...)
 	if host, err := os.Hostname(); err == nil && env.Has("HOSTNAME") {
 		env = env.With("HOSTNAME=" + host)
 	}
-	a.node = &node{Resources: found, env: env, setThreads: env.Get(threadsVar) == ""}
+	a.node = &node{Node: found, env: env, setThreads: env.Get(bind.ThreadsVariable) == ""}
 	if a.node.setThreads {
-		a.node.env = env.Without(threadsVar)
+		a.node.env = env.Without(bind.ThreadsVariable)
+	}
+	if s.MPS {
+		if err := a.startMPS(); err != nil {
+			return err
+		}
 	}
 	a.output, a.programs, a.ports = output.NewWriter(s.OutputFile), newPrograms(env.Get("PATH")), newPorts()
 	a.results = newResults(a, s.Settle)
@@ -116,7 +83,8 @@ func (a *agent) setUp(s *wire.Setup) error {
 	for _, warning := range found.Warnings {
 		a.conn.Send(wire.Message{Warning: warning})
 	}
-	a.conn.Send(wire.Message{Ready: &wire.Ready{Vendor: string(found.GPUs.Vendor), GPUs: found.GPUs.IDs(), Cores: found.Cores, Mem: found.Mem}})
+	ready.Share, ready.Mem, ready.Notes = *found.Share, found.Memory(s.Grant), found.Notes()
+	a.conn.Send(wire.Message{Ready: ready})
 	return nil
 }
 
@@ -138,24 +106,10 @@ func (a *agent) await(earlier []proc.ID) error {
 	return nil
 }
 
-// cpus returns the CPUs to bind a process to, or nil to leave it unbound.
-func (n *node) cpus(slot wire.Slot) []int {
-	var cpus []int
-	for _, core := range slot.Cores {
-		cpus = append(cpus, n.Cores[core]...)
-	}
-	return cpus
-}
-
 func (n *node) environment(spec *wire.Spec, port int) []string {
-	cores := strconv.Itoa(max(1, len(spec.Slot.Cores)))
-	own := append(n.GPUs.Select(spec.Slot.GPUs),
-		slotVar+"="+strconv.Itoa(spec.Slot.Index), portVar+"="+strconv.Itoa(port), cpusVar+"="+cores)
+	own := append(n.GPUs.Select(spec.Slot.GPUs), slotVar+"="+strconv.Itoa(spec.Slot.Index), portVar+"="+strconv.Itoa(port))
 	if spec.Slot.Mem > 0 {
 		own = append(own, memVar+"="+strconv.FormatInt(int64(spec.Slot.Mem/job.MiB), 10))
 	}
-	if n.setThreads {
-		own = append(own, threadsVar+"="+cores)
-	}
-	return slices.Concat(n.env, spec.Env, own)
+	return slices.Concat(n.env, spec.Env, own, n.Share.ThreadVariables(spec.Slot.Slot, n.setThreads))
 }

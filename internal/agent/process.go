@@ -3,7 +3,6 @@ package agent
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"sync"
 	"syscall"
@@ -18,12 +17,6 @@ import (
 // `prog > >(tee log)` will.
 const linger = time.Second
 
-// The exit codes that shells give for a program that cannot be started.
-const (
-	exitCannotRun = 126
-	exitNotFound  = 127
-)
-
 var devNull = sync.OnceValues(func() (*os.File, error) { return os.Open(os.DevNull) })
 
 // run takes one process from its start to its result.
@@ -33,9 +26,7 @@ func (a *agent) run(spec *wire.Spec) {
 	capture := a.newCapture(spec)
 	if err := a.execute(spec, capture, result); err != nil {
 		capture.write(output.Stderr, fmt.Appendf(nil, "berth: cannot run %s: %v\n", spec.Argv[0], err))
-		if result.Exit = exitCannotRun; errors.Is(err, fs.ErrNotExist) {
-			result.Exit = exitNotFound
-		}
+		result.Exit = proc.FailureCode(err)
 	}
 	result.Wall = time.Since(began)
 	capture.drain()
@@ -87,7 +78,7 @@ func (a *agent) start(spec *wire.Spec, capture *capture, port int) (*proc.Family
 	if err != nil {
 		return nil, err
 	}
-	command := proc.Command{Env: a.node.environment(spec, port), CPUs: a.node.cpus(spec.Slot), Files: []uintptr{stdin.Fd()}}
+	command := proc.Command{Env: a.node.environment(spec, port), Binding: a.node.Binding(spec.Slot.Slot), Files: []uintptr{stdin.Fd()}}
 	for _, stream := range []output.Stream{output.Stdout, output.Stderr} {
 		fd, err := capture.open(stream)
 		if err != nil {

@@ -18,7 +18,7 @@ import (
 type exitCode int
 
 const (
-	exitFailed  exitCode = 1 // a task failed
+	exitFailed  exitCode = 1 // a task failed, or a check found a fault
 	exitUsage   exitCode = 2 // bad usage or unusable input; nothing was started
 	exitStopped exitCode = 3 // work is left, and --resume goes on
 )
@@ -34,6 +34,7 @@ type app struct {
 
 	json      bool
 	scheduler string
+	site      string
 }
 
 // Main runs berth with os.Args, and returns its exit code.
@@ -75,6 +76,7 @@ berth packs tasks on every GPU of a Slurm job or a workstation.`,
 	})
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "put only JSON on standard output")
 	root.PersistentFlags().StringVar(&a.scheduler, "scheduler", "", "use `NAME` (slurm, pbs, lsf or local) in place of the one detected")
-	root.AddCommand(a.runCommand(), a.logsCommand(), a.infoCommand(), a.agentCommand())
+	root.PersistentFlags().StringVar(&a.site, "site", "", "use the profile of the cluster with this `NAME`, or in this file")
+	root.AddCommand(a.runCommand(), a.execCommand(), a.logsCommand(), a.infoCommand(), a.topoCommand(), a.bindCommand(), a.maskCommand(), a.agentCommand())
 	return root
 }

@@ -9,18 +9,15 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/pelletier/go-toml/v2"
-
 	"berth/internal/diag"
-	"berth/internal/text"
+	"berth/internal/tomlfile"
 )
 
 // config is the user's config.toml. Flags beat variables, which beat it.
 type config struct {
 	Scheduler string `toml:"scheduler"`
+	Site      string `toml:"site"`
 }
-
-const maxConfig = 1 << 20
 
 // configPath is "" for a user with no home.
 func (a *app) configPath() string {
@@ -46,18 +43,21 @@ func loadConfig(path string) (c config, err error) {
 		return c, fmt.Errorf("cannot read %s: %w", path, diag.Cause(err))
 	}
 	defer file.Close()
-	content, err := text.ReadAll(path, file, maxConfig)
-	if err != nil {
-		return c, err
+	if err := tomlfile.Decode(path, file, &c); err != nil {
+		return c, diag.Errorf("%w", err).Hint(`the settings are scheduler and site, written as in: scheduler = "local"`)
 	}
-	err = toml.NewDecoder(strings.NewReader(content)).DisallowUnknownFields().Decode(&c)
-	if strict, ok := errors.AsType[*toml.StrictMissingError](err); ok {
-		line, _ := strict.Errors[0].Position()
-		return c, diag.Errorf("%s:%d: unknown setting %s", path, line, strings.Join(strict.Errors[0].Key(), ".")).Hint("the settings are: scheduler")
+	return c, nil
+}
+
+// setting returns the value of the flag with that name, or else of its variable, or else what the
+// configuration has, and says which it was.
+func (a *app) setting(flag, name string, configured func(config) string) (value, from string, err error) {
+	if flag != "" {
+		return flag, "--" + name, nil
 	}
-	if e, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, column := e.Position()
-		return c, diag.Errorf("%s:%d:%d: %w", path, line, column, e).Hint(`write a setting as in: scheduler = "local"`)
+	if variable := "BERTH_" + strings.ToUpper(name); a.env.Get(variable) != "" {
+		return a.env.Get(variable), variable, nil
 	}
-	return c, err
+	c, err := loadConfig(a.configPath())
+	return configured(c), a.configPath(), err
 }

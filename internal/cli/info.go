@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"berth/internal/agent"
 	"berth/internal/diag"
 	"berth/internal/hostlist"
 	"berth/internal/job"
+	"berth/internal/probe"
 	"berth/internal/sched"
 )
 
@@ -114,7 +114,7 @@ func (a *app) thisNode(alloc *sched.Allocation, chatty bool) (here job.Grant, gp
 	if !ok {
 		return here, nil, "", nil // the shell of salloc is on the login node
 	}
-	found, err := agent.Probe(a.env, node.Grant)
+	found, err := probe.Here(a.env, node.Grant, probe.Options{})
 	if err != nil {
 		return here, nil, "", err
 	}
@@ -123,9 +123,9 @@ func (a *app) thisNode(alloc *sched.Allocation, chatty bool) (here job.Grant, gp
 			a.Warn(warning)
 		}
 	}
-	here = job.Grant{GPUs: len(found.GPUs.Devices), CPUs: len(slices.Concat(found.Cores...))}
+	here = job.Grant{GPUs: len(found.GPUs.Devices), CPUs: found.Allowed.Size()}
 	here = *cmp.Or(node.Grant, &here)
-	here.Mem = found.Mem
+	here.Mem = found.Memory(node.Grant)
 	return here, found.GPUs.IDs(), string(found.GPUs.Vendor), nil
 }
 

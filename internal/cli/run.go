@@ -70,6 +70,9 @@ it was stopped with work left.`,
 	flags.Var(needFlag(&r.source.Needs, job.CPUsOption), job.CPUsOption, "start a task only with `N` cores of its own")
 	flags.Var(needFlag(&r.source.Needs, job.MemOption), job.MemOption, "start a task only with `SIZE` of memory, such as 8G; counted, not enforced")
 	flags.VarP(countFlag(&r.sweep.Jobs, 1), "jobs", "j", "run up to `N` tasks at once on a node (default one for each GPU, or else each core)")
+	flags.BoolVar(&r.sweep.MPS, "mps", false, "share NVIDIA GPUs through a private MPS daemon on each node")
+	bindFlag(flags, &r.sweep.Use)
+	useFlags(flags, &r.sweep.Use)
 	flags.StringVar(&r.place.Dir, "dir", "", "keep the journal and output in `DIR` (default a new folder in "+coord.RunsDir+")")
 	flags.BoolVar(&r.place.Resume, "resume", false, "run only what has not succeeded in --dir, or in the newest run of these tasks")
 	flags.BoolVar(&r.place.TakeOver, "take-over", false, "resume even if the run's last coordinator may be alive")
@@ -88,6 +91,9 @@ it was stopped with work left.`,
 func (r *run) run(ctx context.Context) (err error) {
 	r.place.Resume = r.place.Resume || r.place.TakeOver
 	if err := r.load(); err != nil {
+		return err
+	}
+	if _, err := r.withSite(&r.sweep.Use); err != nil {
 		return err
 	}
 	if r.sweep.Allocation, err = r.allocate(ctx); err != nil {

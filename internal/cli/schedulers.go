@@ -34,17 +34,9 @@ func (a *app) schedulerNamed(name string) (sched.Scheduler, bool) {
 // chooseScheduler returns the one that the user named, or else the one whose job this is, or else one
 // that is set up here, or else this machine.
 func (a *app) chooseScheduler() (sched.Scheduler, error) {
-	name, from := a.scheduler, "--scheduler"
-	if name == "" {
-		name, from = a.env.Get("BERTH_SCHEDULER"), "BERTH_SCHEDULER"
-	}
-	if name == "" {
-		from = a.configPath()
-		c, err := loadConfig(from)
-		if err != nil {
-			return nil, err
-		}
-		name = c.Scheduler
+	name, from, err := a.setting(a.scheduler, "scheduler", func(c config) string { return c.Scheduler })
+	if err != nil {
+		return nil, err
 	}
 	if name != "" {
 		if s, ok := a.schedulerNamed(name); ok {

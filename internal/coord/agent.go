@@ -30,16 +30,16 @@ type Agent struct {
 func (a *Agent) Send(messages ...wire.Message) { a.conn.Send(messages...) }
 
 func (a *Agent) capacity() pack.Capacity {
-	return pack.Capacity{GPUs: len(a.GPUs), Cores: len(a.Cores), Mem: a.Mem}
+	return pack.Capacity{GPUs: len(a.GPUs), Cores: len(a.Cores), Mem: a.Mem, Share: &a.Share}
 }
 
 // describe names a slot's GPUs and CPUs as the node does.
 func (a *Agent) describe(slot pack.Slot) (gpus []string, cpus []int) {
-	for _, i := range slot.GPUs {
-		gpus = append(gpus, a.GPUs[i])
+	if slot.GPUs != nil {
+		gpus = a.IDs(slot.GPUs)
 	}
-	for _, i := range slot.Cores {
-		cpus = append(cpus, a.Cores[i]...)
+	if slot.Cores != nil {
+		cpus, _ = a.Where(slot.Slot)
 	}
 	return gpus, cpus
 }

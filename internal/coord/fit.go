@@ -27,6 +27,11 @@ func (s *sweep) checkFit() error {
 			if n.capacity().Holds(needs) {
 				fits, useful[i] = true, true
 			}
+			if needs.GPUs.IsShare() && n.Exclusive != nil {
+				return diag.Errorf("%sa task needs %s, but GPU %s of %s is in exclusive-process mode, and a second process there would fail",
+					s.Tasks.Where(s.Tasks.Tasks[place]), job.Needs{GPUs: needs.GPUs}, diag.List(n.Exclusive, 8), n.Name).
+					Hint("add --mps to share it through a private MPS daemon, or give each task a whole GPU")
+			}
 		}
 		if !fits {
 			return fmt.Errorf("%s%w", s.Tasks.Where(s.Tasks.Tasks[place]), s.neverFits(needs))
@@ -69,6 +74,31 @@ func (s *sweep) neverFits(needs job.Needs) error {
 		return refuse(mem, most.Mem.String(), job.MemOption)
 	}
 	return diag.Errorf("a task needs %s and can never fit: no one node has all of that", needs).Hint("berth info shows what each has")
+}
+
+// remark says, once in a run, how a slot falls short or leaves cores idle.
+func (s *sweep) remark(n *node, slot pack.Slot, needs job.Needs) {
+	if slot.Cores == nil && !s.Use.Unbound {
+		s.warnOnce("cores", func() string {
+			advice := ""
+			if s.Allocation.JobID != "" && s.Jobs <= len(n.Cores) {
+				advice = "; ask for more CPUs in the job to give each its own"
+			}
+			return fmt.Sprintf("%s has %s, too few to go round, so tasks share them%s", n.Name, diag.Count(len(n.Cores), "usable core"), advice)
+		})
+	}
+	if slot.GPUs == nil {
+		return
+	}
+	if n.Far(slot.Slot) {
+		s.warnOnce("far", func() string { return n.Name + ": " + n.FarRemark(slot.GPUs) })
+	}
+	if even := int(job.GPUs(len(n.Cores)) * needs.GPUs / (job.GPUs(len(n.GPUs)) * job.OneGPU)); needs.CPUs == 0 && slot.Cores != nil && len(slot.Cores) < even && !s.warned["idle"] && n.Stranded() {
+		s.warnOnce("idle", func() string {
+			return fmt.Sprintf("%s: a task gets the %s near its GPU, and cores that are near none stay idle; --%s %d would use them too",
+				n.Name, diag.Count(len(slot.Cores), "core"), job.CPUsOption, even)
+		})
+	}
 }
 
 // Plan is what a run would do.
@@ -115,6 +145,7 @@ func (sw Sweep) Plan(ctx context.Context, tenure *Tenure) (Plan, error) {
 		n, t := s.nodes[slot.Node], &plan.Tasks[i]
 		t.Node = &n.Name
 		t.GPUs, t.CPUs = n.describe(slot)
+		s.remark(n, slot, s.needs(place))
 	}
 	return plan, nil
 }

@@ -19,6 +19,7 @@ import (
 	"berth/internal/gpu"
 	"berth/internal/hostlist"
 	"berth/internal/journal"
+	"berth/internal/probe"
 	"berth/internal/proc"
 	"berth/internal/sched"
 	"berth/internal/wire"
@@ -31,6 +32,9 @@ type FleetConfig struct {
 	AgentCommand []string
 	Dir          string // where processes run
 	Listen       string // as for [wire.Listen]
+	Use          probe.Options
+	SharesGPUs   bool
+	MPS          bool
 	Grace        time.Duration
 	wire.Pulse
 	// Warn may be called from any goroutine, and must not block.
@@ -218,6 +222,7 @@ func (f *Fleet) setup(node sched.Node) *wire.Setup {
 	alloc := f.Allocation
 	s := &wire.Setup{
 		Dir: f.Dir, Env: alloc.Env, Grant: node.Grant, NodeVariables: alloc.NodeVariables,
+		Use: f.Use, SharesGPUs: f.SharesGPUs, MPS: f.MPS,
 		OutputFile: f.folder.Output(node.Name, f.epoch), Await: f.await, Settle: 10 * time.Millisecond,
 	}
 	if node.Name != alloc.Here {

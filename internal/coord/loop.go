@@ -97,7 +97,7 @@ func (s *sweep) start(place int, slot pack.Slot) {
 		Key:        key,
 		Argv:       s.Tasks.Argv(t),
 		Env:        []string{TaskVariable + "=" + strconv.Itoa(id), attemptVariable + "=" + strconv.Itoa(key.Attempt)},
-		Slot:       wire.Slot{Index: slot.Index, GPUs: slot.GPUs, Cores: slot.Cores, Mem: slot.Mem},
+		Slot:       wire.Slot{Slot: slot.Slot, Index: slot.Index, Mem: slot.Mem},
 		Timeout:    s.Timeout,
 		OutputPath: s.Tasks.OutputPath(t, id, key.Attempt, n.Name),
 		Discard:    s.Discard,
@@ -113,15 +113,7 @@ func (s *sweep) start(place int, slot pack.Slot) {
 	if n.outbox = append(n.outbox, wire.Message{Start: spec}); len(n.outbox) == 1 {
 		s.posted = append(s.posted, n)
 	}
-	if slot.Cores == nil {
-		s.warnOnce("cores", func() string {
-			advice := ""
-			if s.Allocation.JobID != "" && s.Jobs <= len(n.Cores) {
-				advice = "; ask for more CPUs in the job to give each its own"
-			}
-			return fmt.Sprintf("%s has %s, too few to go round, so tasks share them%s", n.Name, diag.Count(len(n.Cores), "usable core"), advice)
-		})
-	}
+	s.remark(n, slot, s.needs(place))
 }
 
 func (s *sweep) handle(e Event) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"berth/internal/bind"
 	"berth/internal/diag"
 	"berth/internal/job"
 	"berth/internal/journal"
@@ -142,6 +143,9 @@ func (s *sweep) prepare(ctx context.Context) (backlog []Event, err error) {
 	if s.tally.Succeeded == len(s.ids) {
 		return nil, nil
 	}
+	for place := range s.todo {
+		s.SharesGPUs = s.SharesGPUs || s.Tasks.Tasks[place].Needs.GPUs.IsShare()
+	}
 	if s.fleet, err = StartFleet(ctx, s.FleetConfig, s.tenure.Folder, s.tenure.Epoch, s.tenure.State.Agents); err != nil {
 		return nil, err
 	}
@@ -181,6 +185,9 @@ func (s *sweep) needs(place int) job.Needs {
 func (s *sweep) addNode(a *Agent) *node {
 	n := &node{Agent: a, index: s.packer.AddNode(a.capacity())}
 	s.nodes, s.nodeOf[a] = append(s.nodes, n), n
+	for _, note := range a.Notes {
+		s.warnOnce(note, func() string { return a.Name + ": " + note })
+	}
 	return n
 }
 
@@ -224,11 +231,8 @@ func (s *sweep) begin() (err error) {
 }
 
 func (s *sweep) recordNode(n *node) {
-	var cpus []int
-	for _, core := range n.Cores {
-		cpus = append(cpus, core...)
-	}
-	s.log.Append(journal.Event{Kind: journal.Join, Node: n.Name, GPUs: n.GPUs, CPUs: cpus, Mem: int64(n.Mem), Processes: n.Processes})
+	cpus, _ := n.Where(bind.Slot{})
+	s.log.Append(journal.Event{Kind: journal.Join, Node: n.Name, GPUs: n.IDs(n.AllGPUs()), CPUs: cpus, Mem: int64(n.Mem), Processes: n.Processes})
 }
 
 func cannotRecord(err error) error {

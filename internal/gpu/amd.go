@@ -34,7 +34,8 @@ func findAMD(m Machine) hardware {
 		if id := number("unique_id"); id != 0 {
 			uuid = fmt.Sprintf("%s%016x", uuidPrefix, id)
 		}
-		h.add(fmt.Sprintf("%04x:%02x:%02x.%x", number("domain"), location>>8&0xff, location>>3&0x1f, location&7), uuid, minor)
+		pci := fmt.Sprintf("%04x:%02x:%02x.%x", number("domain"), location>>8&0xff, location>>3&0x1f, location&7)
+		h.add(Device{PCI: pci, uuid: uuid, minor: minor})
 	}
 	return h
 }

@@ -7,15 +7,12 @@
 package gpu
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"berth/internal/environ"
 )
@@ -45,8 +42,19 @@ var Variables = []string{cudaVar, rocrVar, hipVar, ordinalVar, zeVar}
 type Device struct {
 	ID    string // its entry in the vendor's variable
 	PCI   string // the full address, or "" if unknown
+	Model string // or "" if unknown
+	Tiles int    // that [Set.SplitTiles] would make of it, or 0
+	Part  string // which tile or MIG instance of its card it is, or "" for a whole one
+
 	uuid  string // or "" if unknown
 	minor int    // its node-wide number, as schedulers count
+	file  string // its device file, if that is all that is known of it
+}
+
+// Identity tells the device from the node's others, even between processes whose cgroups number them
+// differently.
+func (d Device) Identity() string {
+	return strings.TrimSuffix(cmp.Or(d.PCI, d.file, d.ID)+"/"+d.Part, "/")
 }
 
 // Set is the GPUs that may be used on a node.
@@ -54,9 +62,12 @@ type Set struct {
 	Vendor   Vendor // "" if there is no sign of a GPU
 	Devices  []Device
 	Warnings []string
+	// Inherited is true if the devices come from a variable.
+	Inherited bool
+	// Indexes are the driver's node-wide ones by PCI address, where they need not be in PCI order.
+	Indexes map[string]int
 
-	inherited bool     // the devices come from a variable
-	settings  []string // variables that fix what the ids mean
+	settings []string // variables that fix what the ids mean
 }
 
 // Machine is where GPUs are looked for.
@@ -64,15 +75,8 @@ type Machine struct {
 	Root fs.FS
 	// Access returns nil if the device file, named as in Root, may be read and written.
 	Access func(name string) error
-}
-
-// MachineAt is the one whose /sys, /proc and /dev are under root. It asks with access(2), which obeys
-// the device cgroup. Opening a device instead can take seconds, as it wakes the GPU.
-func MachineAt(root string) Machine {
-	return Machine{
-		Root:   os.DirFS(root),
-		Access: func(name string) error { return unix.Access(filepath.Join(root, name), unix.R_OK|unix.W_OK) },
-	}
+	// SMI runs nvidia-smi, which can take seconds.
+	SMI func(args ...string) (string, error)
 }
 
 // hardware is what one vendor's driver shows.
@@ -83,6 +87,7 @@ type hardware struct {
 	unlisted int      // devices that the runtime counts before these, and berth does not use
 	certain  bool     // the list comes from the driver, so an index past its end names nothing
 	settings []string // for when berth numbers the devices itself
+	migOn    bool     // some GPU is cut into MIG instances
 }
 
 // Discover finds the GPUs that a process with env may use.
@@ -105,6 +110,14 @@ func Discover(m Machine, env environ.Env) Set {
 	}
 	if found.vendor == AMD {
 		set.applyHIPLayer(env, found)
+		set.Indexes = map[string]int{}
+		for _, d := range found.devices {
+			set.Indexes[d.PCI] = d.minor
+		}
+	}
+	if found.vendor == NVIDIA {
+		set.doubtOrder(env, found)
+		set.findInstances(m, found)
 	}
 	return set
 }
@@ -134,16 +147,21 @@ func choose(all []hardware, env environ.Env) hardware {
 // node-wide indexes. It matters where neither a cgroup nor a variable has done so.
 func (s *Set) Limit(count int, indexes []int) {
 	switch {
-	case len(s.Devices) <= count:
+	case s.cards() <= count:
 	case count == 0:
 		s.Devices = nil
-	case !s.inherited && len(indexes) == count:
+	case !s.Inherited && len(indexes) == count:
 		s.Devices = slices.DeleteFunc(s.Devices, func(d Device) bool { return !slices.Contains(indexes, d.minor) })
 	default:
 		s.Warnings = append(s.Warnings, fmt.Sprintf("%d GPUs can be seen, but the job holds %d and nothing says which; none will be used",
 			len(s.Devices), count))
 		s.Devices = nil
 	}
+}
+
+// cards counts the parts of a card as one, as a scheduler may.
+func (s *Set) cards() int {
+	return len(slices.CompactFunc(slices.Clone(s.Devices), func(a, b Device) bool { return a.Part != "" && a.PCI != "" && a.PCI == b.PCI }))
 }
 
 // IDs returns the devices' entries in the vendor's variable.
@@ -184,9 +202,13 @@ func (s *Set) Select(indexes []int) []string {
 }
 
 // add appends a device that may be opened, with the index that the runtime will give it.
-func (h *hardware) add(pci, uuid string, minor int) {
-	h.devices = append(h.devices, Device{ID: strconv.Itoa(h.unlisted + len(h.devices)), PCI: pci, uuid: uuid, minor: minor})
+func (h *hardware) add(d Device) {
+	d.ID = strconv.Itoa(h.unlisted + len(h.devices))
+	h.devices = append(h.devices, d)
 }
+
+// Reorders reports whether the vendor's variable sets the order of the devices, as well as which show.
+func (s *Set) Reorders() bool { return s.Vendor != Intel }
 
 // readFile returns a small file's text, or "" if it cannot be read.
 func (m Machine) readFile(name string) string {

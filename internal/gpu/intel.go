@@ -3,6 +3,7 @@ package gpu
 import (
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"berth/internal/environ"
@@ -39,13 +40,36 @@ func findIntel(m Machine, env environ.Env) hardware {
 		if minor++; !usable {
 			continue
 		}
-		tiles := 1
-		if byTile {
-			tiles = max(1, len(m.glob(dir+"/drm/card*/gt/gt[0-9]")), len(m.glob(dir+"/tile[0-9]")))
-		}
-		for range tiles {
-			h.add(pci, "", minor)
+		switch tiles := max(len(m.glob(dir+"/drm/card*/gt/gt[0-9]")), len(m.glob(dir+"/tile[0-9]"))); {
+		case tiles < 2:
+			h.add(Device{PCI: pci, minor: minor})
+		case !byTile:
+			h.add(Device{PCI: pci, Tiles: tiles, minor: minor})
+		default:
+			for tile := range tiles {
+				h.add(Device{PCI: pci, Part: strconv.Itoa(tile), minor: minor})
+			}
 		}
 	}
 	return h
+}
+
+// SplitTiles makes a GPU of each tile of the cards that have several.
+func (s *Set) SplitTiles() {
+	var devices []Device
+	for _, card := range s.Devices {
+		if card.Tiles == 0 {
+			devices = append(devices, card)
+		}
+		for tile := range card.Tiles {
+			d := card
+			d.Part, d.Tiles = strconv.Itoa(tile), 0
+			d.ID += "." + d.Part
+			devices = append(devices, d)
+		}
+	}
+	if len(devices) > len(s.Devices) {
+		s.settings = environ.Env(s.settings).With(hierarchyVar + "=COMPOSITE") // the only one that reads CARD.TILE
+	}
+	s.Devices = devices
 }

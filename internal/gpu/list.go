@@ -17,7 +17,7 @@ type resolver func(entry string) (Device, bool)
 // then share it.
 func (s *Set) inherit(name, list string, resolve resolver) {
 	visible := len(s.Devices)
-	s.Devices, s.inherited = nil, true
+	s.Devices, s.Inherited = nil, true
 	for entry := range strings.SplitSeq(list, ",") {
 		entry = strings.TrimSpace(entry)
 		if entry == "" || entry[0] == '-' || entry == "NoDevFiles" { // older Slurm's word for none
@@ -39,7 +39,7 @@ func (s *Set) inherit(name, list string, resolve resolver) {
 }
 
 func (d Device) same(other Device) bool {
-	return d.ID == other.ID || d.PCI != "" && d.PCI == other.PCI && d.minor == other.minor
+	return d.ID == other.ID || d.PCI != "" && d.Identity() == other.Identity() && d.minor == other.minor
 }
 
 // resolve takes an entry as opaque unless the driver can speak for it.
@@ -47,13 +47,27 @@ func (h *hardware) resolve(entry string) (Device, bool) {
 	if index, err := strconv.Atoi(entry); err == nil {
 		entry = strconv.Itoa(index)
 	}
-	if !h.certain || h.vendor == NVIDIA && strings.HasPrefix(entry, "MIG-") {
-		return Device{ID: entry}, true
+	if !h.certain || h.vendor == NVIDIA && strings.HasPrefix(entry, migPrefix) {
+		return h.recognise(entry), true
 	}
 	device, ok := pick(h.devices, entry)
 	device.ID = entry
 	uuidsHidden := slices.ContainsFunc(h.devices, func(d Device) bool { return d.uuid == "" })
 	return device, ok || uuidsHidden && strings.HasPrefix(entry, uuidPrefix)
+}
+
+// recognise adds what is known of the device that an opaque entry seems to name.
+func (h *hardware) recognise(entry string) Device {
+	card, tile, isTile := strings.Cut(entry, ".")
+	i := slices.IndexFunc(h.devices, func(d Device) bool { return d.ID == card && (!isTile || d.Tiles > 0) })
+	if i < 0 {
+		return Device{ID: entry}
+	}
+	d := h.devices[i]
+	if d.ID = entry; isTile {
+		d.Part, d.Tiles = tile, 0
+	}
+	return d
 }
 
 const uuidPrefix = "GPU-"
@@ -86,7 +100,7 @@ func (s *Set) applyHIPLayer(env environ.Env, found hardware) {
 	switch name, list := names[i], env.Get(names[i]); {
 	case list == env.Get(rocrVar):
 		// Slurm writes one list in both. It means those GPUs, though a program would find none.
-	case !s.inherited:
+	case !s.Inherited:
 		s.inherit(name, list, found.resolve)
 	default:
 		first := s.Devices

@@ -2,16 +2,22 @@ package gpu
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
+
+	"berth/internal/environ"
 )
+
+const orderVar, byPCI = "CUDA_DEVICE_ORDER", "PCI_BUS_ID"
 
 // findNVIDIA lists GPUs in PCI order, and has CUDA number them the same way; by default it puts the
 // fastest first. Indexes are used, not UUIDs, as many programs parse the variable as numbers.
 func findNVIDIA(m Machine) hardware {
-	h := hardware{vendor: NVIDIA, settings: []string{"CUDA_DEVICE_ORDER=PCI_BUS_ID"}}
+	h := hardware{vendor: NVIDIA, settings: []string{orderVar + "=" + byPCI}}
 	usable := func(minor int) bool { return m.Access("dev/nvidia"+strconv.Itoa(minor)) == nil }
 
 	// On a machine with no display, the first program to use CUDA makes the device files.
@@ -28,18 +34,38 @@ func findNVIDIA(m Machine) hardware {
 			if strings.Contains(uuid, "?") { // the driver has not yet woken this GPU
 				uuid = ""
 			}
-			h.add(path.Base(dir), uuid, minor)
+			h.add(Device{PCI: path.Base(dir), Model: info["Model"], uuid: uuid, minor: minor})
 		}
 	}
 	if h.present {
+		h.migOn = len(m.glob("proc/driver/nvidia/capabilities/gpu*/mig/gi*")) > 0
 		return h
 	}
 
 	// Some containers have the device files and not the driver's folder.
 	for _, minor := range m.numbered("dev/nvidia") {
 		if h.present = true; usable(minor) {
-			h.add("", "", minor)
+			h.add(Device{minor: minor, file: "/dev/nvidia" + strconv.Itoa(minor)})
 		}
 	}
 	return h
+}
+
+// doubtOrder forgets where GPUs are if an inherited list gives them by CUDA's default numbers and the
+// cards differ. Only CUDA knows which it takes for the fastest.
+func (s *Set) doubtOrder(env environ.Env, found hardware) {
+	mixed := slices.ContainsFunc(found.devices, func(d Device) bool { return d.Model != found.devices[0].Model })
+	if !s.Inherited || !mixed || env.Get(orderVar) == byPCI {
+		return
+	}
+	doubted := false
+	for i, d := range s.Devices {
+		if _, err := strconv.Atoi(d.ID); err == nil {
+			s.Devices[i], doubted = Device{ID: d.ID}, true
+		}
+	}
+	if doubted {
+		s.Warnings = append(s.Warnings, fmt.Sprintf("the GPUs here differ, so berth cannot tell which of them %s means; set %s=%s",
+			cudaVar, orderVar, byPCI))
+	}
 }

@@ -8,4 +8,7 @@ type Grant struct {
 	GPUIndexes []int // node-wide; nil if the scheduler does not say
 	// SharedGPU is true if the job holds a part of a GPU in place of whole ones.
 	SharedGPU bool
+	// Hearsay is true if this comes from variables and not from the scheduler itself. It then tells only
+	// of GPUs, and an inherited list of them is believed first.
+	Hearsay bool
 }

@@ -3,6 +3,7 @@ package pack
 import (
 	"slices"
 
+	"berth/internal/bind"
 	"berth/internal/job"
 )
 
@@ -11,6 +12,8 @@ type Capacity struct {
 	GPUs  int
 	Cores int      // at least one
 	Mem   job.Size // 0 if unknown, and then it holds nothing back
+	// Share says where those GPUs and cores are. If it is nil, none is nearer than another.
+	Share *bind.Share
 }
 
 // Holds reports whether a task fits on the node when nothing else runs there.
@@ -20,10 +23,9 @@ func (c Capacity) Holds(n job.Needs) bool {
 
 // Slot is the part of a node that one task holds. GPUs and cores are counted from 0 on each node.
 type Slot struct {
+	bind.Slot
 	Node  int
 	Index int // the lowest that no other task on the node has
-	GPUs  []int
-	Cores []int // nil if there are too few to go round: the task then shares them all
 	Mem   job.Size
 
 	needs job.Needs
@@ -32,6 +34,7 @@ type Slot struct {
 // node is the account of one node.
 type node struct {
 	Capacity
+	picker     *bind.Picker
 	gone       bool
 	reservedBy []*class
 
@@ -45,7 +48,10 @@ type node struct {
 }
 
 func newNode(c Capacity) *node {
-	return &node{Capacity: c, gpuUsed: make([]job.GPUs, c.GPUs), coreTaken: make([]bool, c.Cores), coresFree: c.Cores}
+	if c.Share == nil {
+		c.Share = bind.Unbound(make([]bind.GPU, c.GPUs), c.Cores)
+	}
+	return &node{Capacity: c, picker: bind.NewPicker(c.Share), gpuUsed: make([]job.GPUs, c.GPUs), coreTaken: make([]bool, c.Cores), coresFree: c.Cores}
 }
 
 // load is how many cores a task counts for when cores set the number of tasks. The cores that come
@@ -89,16 +95,19 @@ func perGPU(g job.GPUs) (each job.GPUs, count int) {
 // take makes a slot for a task that fits. If tight, shares go on the fullest GPU, to keep others
 // whole; otherwise on the emptiest, where they run fastest.
 func (n *node) take(needs job.Needs, jobs int, tight bool) Slot {
-	slot := Slot{Index: slices.Index(n.slotTaken, false), GPUs: n.pickGPUs(needs.GPUs, tight), Mem: needs.Mem, needs: needs}
+	slot := Slot{Index: slices.Index(n.slotTaken, false), Mem: needs.Mem, needs: needs}
 	if slot.Index < 0 {
 		slot.Index, n.slotTaken = len(n.slotTaken), append(n.slotTaken, false)
 	}
 	part, whole := n.fairPart(needs, jobs)
+	slot.GPUs = n.pickGPUs(needs.GPUs, tight)
 	cores := needs.CPUs
-	if cores == 0 {
-		cores = min(int(int64(n.Cores)*part/whole), n.coresFree)
+	if each, _ := perGPU(needs.GPUs); cores == 0 && needs.GPUs > 0 {
+		cores = n.picker.Due(slot.GPUs, each)
+	} else if cores == 0 {
+		cores = int(int64(n.Cores) * part / whole)
 	}
-	slot.Cores = n.pickCores(cores, slot.GPUs)
+	slot.Cores = n.picker.Pick(slot.GPUs, cores, n.coreTaken)
 	if slot.Mem == 0 {
 		slot.Mem = job.Size(float64(n.Mem) * float64(part) / float64(whole))
 	}
@@ -106,7 +115,8 @@ func (n *node) take(needs job.Needs, jobs int, tight bool) Slot {
 	return slot
 }
 
-// fairPart is the fraction of the node's cores and memory that is a task's unless it asks.
+// fairPart is the fraction of the node's memory that is a task's unless it asks, and of its cores if the
+// task has no GPU.
 func (n *node) fairPart(needs job.Needs, jobs int) (part, whole int64) {
 	switch {
 	case needs.GPUs > 0:
@@ -128,6 +138,9 @@ func (n *node) pickGPUs(g job.GPUs, tight bool) []int {
 			open = append(open, i)
 		}
 	}
+	if count > 1 {
+		return n.Share.Closest(open, count)
+	}
 	slices.SortStableFunc(open, func(a, b int) int {
 		if tight {
 			a, b = b, a
@@ -135,23 +148,6 @@ func (n *node) pickGPUs(g job.GPUs, tight bool) []int {
 		return int(n.gpuUsed[a] - n.gpuUsed[b])
 	})
 	return open[:count]
-}
-
-// pickCores takes free cores, from the start of the first GPU's part of the node on, so that a GPU
-// keeps the same cores from task to task.
-func (n *node) pickCores(count int, gpus []int) []int {
-	var cores []int
-	core := 0
-	if len(gpus) > 0 {
-		core = gpus[0] * (n.Cores / n.GPUs)
-	}
-	for ; len(cores) < count; core = (core + 1) % n.Cores {
-		if !n.coreTaken[core] {
-			cores = append(cores, core)
-		}
-	}
-	slices.Sort(cores)
-	return cores
 }
 
 // account enters a slot as taken (+1) or given back (-1).

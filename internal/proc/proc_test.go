@@ -59,7 +59,7 @@ func start(t *testing.T, text string, cpus ...int) *script {
 	must(t, err)
 	defer w.Close()
 	family, err := supervisor.Start(Command{
-		Path: "/bin/sh", Argv: []string{"sh", "-c", text}, Files: []uintptr{0, w.Fd(), 2}, CPUs: cpus,
+		Path: "/bin/sh", Argv: []string{"sh", "-c", text}, Files: []uintptr{0, w.Fd(), 2}, Binding: Binding{CPUs: cpus},
 		Env: []string{"PATH=" + os.Getenv("PATH"), "SLEEPER=echo $$; exec sleep 300"},
 	})
 	must(t, err)

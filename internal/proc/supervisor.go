@@ -26,6 +26,7 @@ const MarkVariable = "BERTH_FAMILY"
 // without it.
 type Supervisor struct {
 	affinity *mask
+	placed   bool     // this process was given a memory policy, which its children keep
 	adoptees *os.File // the kernel's list of the main thread's children, or nil
 
 	mu      sync.Mutex      // also keeps children from being reaped while they are listed
@@ -47,7 +48,7 @@ type Command struct {
 	Argv  []string
 	Env   []string
 	Files []uintptr // its descriptors, from standard input on
-	CPUs  []int     // nil to share this process's
+	Binding
 }
 
 // NewSupervisor makes this process a subreaper and starts reaping.
@@ -59,7 +60,7 @@ func NewSupervisor() (*Supervisor, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Supervisor{affinity: maskOf(cpus), leaders: map[int]*Family{}, origins: map[int]origin{}, scratch: make([]byte, 4096)}
+	s := &Supervisor{affinity: maskOf(cpus), placed: hasMemoryPolicy(), leaders: map[int]*Family{}, origins: map[int]origin{}, scratch: make([]byte, 4096)}
 	s.adoptees, _ = os.Open(fmt.Sprintf("/proc/self/task/%d/children", os.Getpid()))
 	ended := make(chan os.Signal, 1)
 	signal.Notify(ended, syscall.SIGCHLD)
@@ -78,13 +79,17 @@ func (s *Supervisor) Start(c Command) (*Family, error) {
 	s.started++
 	f := &Family{supervisor: s, exited: make(chan struct{}), mark: MarkVariable + "=" + strconv.Itoa(os.Getpid()) + "." + strconv.Itoa(s.started)}
 	if c.CPUs != nil {
-		// Affinity belongs to a thread and is inherited, so the child is bound from its first instruction.
+		// Affinity and memory policy belong to a thread and are inherited, so the child is bound from
+		// its first instruction.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		if err := maskOf(c.CPUs).call(unix.SYS_SCHED_SETAFFINITY); err != nil {
-			return nil, fmt.Errorf("binding to CPUs %v: %w", c.CPUs, err)
+		if err := setAffinity(c.CPUs); err != nil {
+			return nil, err
 		}
-		defer func() { _ = s.affinity.call(unix.SYS_SCHED_SETAFFINITY) }() // it is a superset of one that worked
+		defer func() { _ = s.affinity.call(unix.SYS_SCHED_SETAFFINITY, 0) }() // it is a superset of one that worked
+		if !s.placed && preferMemory(c.NUMA) {
+			defer resetMemoryPolicy()
+		}
 	}
 	var err error
 	f.pid, err = syscall.ForkExec(c.Path, c.Argv, &syscall.ProcAttr{
@@ -97,6 +102,14 @@ func (s *Supervisor) Start(c Command) (*Family, error) {
 	}
 	s.leaders[f.pid] = f
 	return f, nil
+}
+
+// Aside runs f while no child is reaped, so that it may start and wait for programs in the usual way.
+// Commands can neither start nor end meanwhile.
+func (s *Supervisor) Aside(f func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f()
 }
 
 func (s *Supervisor) reap() {

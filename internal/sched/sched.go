@@ -2,13 +2,9 @@
 package sched
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -114,16 +110,6 @@ func ThisHost() string {
 	return host
 }
 
-// Which finds a program on env's PATH, or returns "".
-func Which(env environ.Env, name string) string {
-	for _, dir := range filepath.SplitList(env.Get("PATH")) {
-		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(path) {
-			return path
-		}
-	}
-	return ""
-}
-
 // IsFile reports whether path names a file with something in it.
 func IsFile(path string) bool {
 	info, err := os.Stat(path)
@@ -135,20 +121,9 @@ const queryLimit = 60 * time.Second
 
 // Query runs one of a scheduler's commands and returns what it prints. An error quotes its complaint.
 func Query(ctx context.Context, env environ.Env, name string, args ...string) (string, error) {
-	path := Which(env, name)
+	path := proc.Which(env, name)
 	if path == "" {
 		return "", fmt.Errorf("%s is not on PATH", name)
 	}
-	ctx, cancel := context.WithTimeout(ctx, queryLimit)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, path, args...)
-	cmd.Env, cmd.WaitDelay = env, time.Second
-	out, err := cmd.Output()
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return "", fmt.Errorf("%s did not answer within %s", name, queryLimit)
-	}
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		return "", fmt.Errorf("%s failed (%w): %s", name, exit, bytes.TrimSpace(exit.Stderr))
-	}
-	return string(out), err
+	return proc.Output(ctx, queryLimit, env, "", path, args...)
 }

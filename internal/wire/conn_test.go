@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"berth/internal/bind"
 	"berth/internal/job"
 	"berth/internal/output"
 	"berth/internal/topo"
@@ -70,8 +71,8 @@ func TestMessagesArriveAsTheyWereSent(t *testing.T) {
 		{Stop: &Stop{}},
 		{Setup: &Setup{Grant: &job.Grant{}}},
 		{Setup: &Setup{Env: []string{"A=caf\xe9"}}},
-		{Ready: &Ready{Cores: []topo.Core{nil, {1, 3}}}},
-		{Start: &Spec{Key: output.Key{Task: 1}, Argv: []string{"echo", ""}, Slot: Slot{GPUs: []int{0}}}},
+		{Ready: &Ready{Share: bind.Share{Cores: []topo.Core{{NUMA: -1}, {CPUs: []int{1, 3}}}}}},
+		{Start: &Spec{Key: output.Key{Task: 1}, Argv: []string{"echo", ""}, Slot: Slot{Slot: bind.Slot{GPUs: []int{0}}}}},
 		{Result: &Result{}},
 		{Bye: true},
 	}

@@ -9,14 +9,15 @@ package wire
 import (
 	"time"
 
+	"berth/internal/bind"
 	"berth/internal/job"
 	"berth/internal/output"
+	"berth/internal/probe"
 	"berth/internal/proc"
-	"berth/internal/topo"
 )
 
 // Version changes with the messages, so that a different berth on some node is noticed.
-const Version = 1
+const Version = 2
 
 // Message has exactly one field set.
 type Message struct {
@@ -50,6 +51,9 @@ type Setup struct {
 	// NodeVariables are those whose value is the agent's own, or none, whatever Env says.
 	NodeVariables []string
 	Grant         *job.Grant // or nil, where no scheduler says
+	Use           probe.Options
+	SharesGPUs    bool // several processes may be put on one
+	MPS           bool // they reach the GPUs through a daemon of the agent's
 	OutputFile    string
 	// Await lists an earlier run's agents, which may still be stopping tasks on the same GPUs.
 	Await []proc.ID
@@ -60,10 +64,12 @@ type Setup struct {
 
 // Ready says what a node has.
 type Ready struct {
-	Vendor string
-	GPUs   []string    // as the vendor's variable names them
-	Cores  []topo.Core // each is empty if it is not known which of the node's cores are the job's
-	Mem    job.Size
+	bind.Share
+	Mem job.Size
+	// Exclusive lists the GPUs that admit one process at a time, if Setup.SharesGPUs made that matter.
+	Exclusive []string
+	// Notes are warnings that other nodes are likely to give too.
+	Notes []string
 }
 
 // Spec is a process to run.
@@ -79,11 +85,10 @@ type Spec struct {
 	Discard    bool   // keep no output but its last lines
 }
 
-// Slot is a process's part of the node. GPUs and Cores are indexes into those of Ready.
+// Slot is a process's part of the node.
 type Slot struct {
+	bind.Slot
 	Index int
-	GPUs  []int
-	Cores []int // nil to share all
 	Mem   job.Size
 }
 

@@ -24,7 +24,7 @@ func (s Scheduler) Presence() sched.Presence {
 	switch config := filepath.Join(cmp.Or(s.Env.Get("LSF_ENVDIR"), "/etc"), "lsf.conf"); {
 	case s.Env.Get("LSB_JOBID") != "":
 		return sched.InJob
-	case sched.Which(s.Env, "bsub") != "" && sched.IsFile(config):
+	case proc.Which(s.Env, "bsub") != "" && sched.IsFile(config):
 		return sched.SetUp
 	}
 	return sched.Absent

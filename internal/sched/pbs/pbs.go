@@ -23,7 +23,7 @@ func (s Scheduler) Presence() sched.Presence {
 	switch {
 	case s.Env.Get("PBS_JOBID") != "" && s.Env.Get("PBS_NODEFILE") != "": // Slurm can imitate the first
 		return sched.InJob
-	case sched.Which(s.Env, "qsub") != "" && sched.IsFile(cmp.Or(s.Env.Get("PBS_CONF_FILE"), "/etc/pbs.conf")):
+	case proc.Which(s.Env, "qsub") != "" && sched.IsFile(cmp.Or(s.Env.Get("PBS_CONF_FILE"), "/etc/pbs.conf")):
 		return sched.SetUp
 	}
 	return sched.Absent

@@ -24,7 +24,7 @@ func (s Scheduler) Presence() sched.Presence {
 	if s.Env.Get("SLURM_JOB_ID") != "" {
 		return sched.InJob
 	}
-	sbatch, err := filepath.EvalSymlinks(sched.Which(s.Env, "sbatch"))
+	sbatch, err := filepath.EvalSymlinks(proc.Which(s.Env, "sbatch"))
 	if err != nil || !filepath.IsAbs(sbatch) {
 		return sched.Absent
 	}

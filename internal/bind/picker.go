@@ -1,0 +1,97 @@
+package bind
+
+import (
+	"cmp"
+	"slices"
+
+	"berth/internal/job"
+)
+
+// Picker finds cores for slots that come and go. Each GPU has a home, the cores that [Share.Divide]
+// gives it when all are busy, so that an early task does not take those that a later one needs.
+type Picker struct {
+	*Share
+	rivals  map[int]int
+	choices [][tiers][]int // for each GPU
+	spare   []int          // for slots with no GPU: the cores that are nobody's home first
+}
+
+// The tiers of a GPU's choices.
+const (
+	atHome = iota
+	nearby
+	elsewhere
+	tiers
+)
+
+// NewPicker prepares the choices for a share.
+func NewPicker(s *Share) *Picker {
+	p := &Picker{Share: s, rivals: map[int]int{}, choices: make([][tiers][]int, len(s.GPUs)), spare: upTo(len(s.Cores))}
+	homes := make([]Slot, len(s.GPUs))
+	for i, gpu := range s.GPUs {
+		homes[i].GPUs = []int{i}
+		p.rivals[gpu.Domain]++
+	}
+	s.Divide(homes, 0)
+	spokenFor := make([]int, len(s.Cores))
+	for _, home := range homes {
+		for _, core := range home.Cores {
+			spokenFor[core] = 1
+		}
+	}
+	slices.SortStableFunc(p.spare, func(a, b int) int { return spokenFor[a] - spokenFor[b] })
+	for i, gpu := range s.GPUs {
+		for _, core := range p.spare {
+			tier := elsewhere
+			if slices.Contains(homes[i].Cores, core) {
+				tier = atHome
+			} else if gpu.ToCore[core] == 0 {
+				tier = nearby
+			}
+			p.choices[i][tier] = append(p.choices[i][tier], core)
+		}
+		for _, cores := range p.choices[i] {
+			slices.SortStableFunc(cores, func(a, b int) int { return cmp.Or(spokenFor[a]-spokenFor[b], gpu.ToCore[a]-gpu.ToCore[b]) })
+		}
+	}
+	return p
+}
+
+// Due is the number of cores for a slot that holds so much of each of the GPUs, and asks for no number.
+// It is 0 if there are too few to go round.
+func (p *Picker) Due(gpus []int, each job.GPUs) int {
+	part := float64(each) / float64(job.OneGPU)
+	due := int(float64(len(p.Cores)*len(gpus))*part/float64(len(p.GPUs)) + tolerance)
+	if room := p.room(gpus, p.rivals); room > 0 {
+		due = min(due, max(1, int(room*part+tolerance)))
+	}
+	return due
+}
+
+// Pick returns count of the cores that are not taken, or as many as there are. Several GPUs choose in
+// turn.
+func (p *Picker) Pick(gpus []int, count int, taken []bool) (cores []int) {
+	// next takes the first free core of a list, and returns the rest of it.
+	next := func(list []int) []int {
+		for i, core := range list {
+			if !taken[core] && !slices.Contains(cores, core) {
+				cores = append(cores, core)
+				return list[i+1:]
+			}
+		}
+		return nil
+	}
+	for tier := range tiers {
+		queue := [][]int{p.spare}
+		if len(gpus) > 0 {
+			queue = pick(p.choices, gpus, func(c [tiers][]int) []int { return c[tier] })
+		}
+		for ; len(queue) > 0 && len(cores) < count; queue = queue[1:] {
+			if rest := next(queue[0]); len(rest) > 0 {
+				queue = append(queue, rest)
+			}
+		}
+	}
+	slices.Sort(cores)
+	return cores
+}

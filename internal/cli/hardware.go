@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/spf13/pflag"
+
+	"berth/internal/bind"
+	"berth/internal/diag"
+	dialect "berth/internal/dialect/slurm"
+	"berth/internal/job"
+	"berth/internal/mask"
+	"berth/internal/probe"
+	"berth/internal/site"
+	"berth/internal/topo"
+)
+
+// useFlags are those of every command that gives out cores.
+func useFlags(flags *pflag.FlagSet, o *probe.Options) {
+	flags.Var(countFlag(&o.Threads, 1), "threads-per-core", "use up to `N` hardware threads of each core (default 1)")
+	flags.BoolVar(&o.Tiles, "tiles", false, "take each tile of an Intel card as a GPU")
+	reservedFlag(flags, o)
+}
+
+func reservedFlag(flags *pflag.FlagSet, o *probe.Options) {
+	flags.Var(&parsed{parse: func(text string) (err error) {
+		if o.Reserved = text; text != probe.NoneReserved {
+			_, err = mask.ParseList(text)
+		}
+		return err
+	}}, "reserved", "leave the cores with these `CPUS` to the system, such as 0,8 or none (default the site's)")
+}
+
+func bindFlag(flags *pflag.FlagSet, o *probe.Options) {
+	flags.Var(&parsed{text: "near", parse: func(text string) error {
+		if o.Unbound = text == "none"; !o.Unbound && text != "near" {
+			return errors.New("it must be near or none")
+		}
+		return nil
+	}}, "bind", "`MODE`: near binds each process to the cores beside its GPUs, and none leaves it unbound")
+}
+
+// rankFlags say what each rank of a node gets.
+func rankFlags(flags *pflag.FlagSet, r *bind.Request, ranksDefault string) {
+	r.GPUs = job.DefaultGPUs
+	flags.Var(countFlag(&r.Ranks, 1), "ranks", "there are `N` ranks on a node (default "+ranksDefault+")")
+	flags.Var(&parsed{parse: func(text string) (err error) {
+		r.GPUs, err = job.ParseGPUs(text)
+		return err
+	}}, "gpus-per-rank", "give each rank `N` GPUs: 0, a whole number, or a share such as 1/4 (default 1 where there are GPUs)")
+	flags.Var(countFlag(&r.Cores, 1), "cpus-per-rank", "give each rank `N` cores (default an even part of those near its GPUs)")
+	flags.StringVar(&r.Order, "order", bind.ByGPU, "ranks take GPUs in this `ORDER`: gpu, cores, or a list such as 0,1,3,2")
+}
+
+func topologyFlag(flags *pflag.FlagSet, file *string) {
+	flags.StringVar(file, "topology", "", "use the machine in `FILE`, as written by lstopo FILE.xml, in place of this one")
+}
+
+// loadSite returns the profile that the user named, or nil.
+func (a *app) loadSite() (*site.Profile, error) {
+	name, from, err := a.setting(a.site, "site", func(c config) string { return c.Site })
+	if err != nil || name == "" {
+		return nil, err
+	}
+	profile, err := site.Load(name)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", from, err)
+	}
+	return profile, nil
+}
+
+// withSite adds the site's kinds of node to o.
+func (a *app) withSite(o *probe.Options) (*site.Profile, error) {
+	profile, err := a.loadSite()
+	if profile != nil {
+		o.Layouts = profile.Nodes
+	}
+	return profile, err
+}
+
+// probeHere looks at this node, and asks no scheduler.
+func (a *app) probeHere(o probe.Options) (*probe.Node, error) {
+	var grant *job.Grant
+	if cmp.Or(a.scheduler, a.env.Get("BERTH_SCHEDULER")) != a.thisMachine().Name() {
+		grant = dialect.GrantHere(a.env)
+	}
+	return probe.Here(a.env, grant, o)
+}
+
+// nodeToShow is the machine in a file, or else this one, unless a site is named and this is not one of
+// its nodes. It warns of what is not known about it.
+func (a *app) nodeToShow(file string, o probe.Options) (n *probe.Node, here bool, err error) {
+	profile, err := a.withSite(&o)
+	if err != nil {
+		return nil, false, err
+	}
+	var m *topo.Machine
+	if file != "" {
+		m, err = readTopology(file)
+	} else if len(o.Layouts) > 0 && !a.isOneOf(o.Layouts) {
+		a.Say("this machine is not a node that %s's profile describes, so what follows is for a whole one that it does", profile.Name)
+		m, err = profile.GPUNode()
+	}
+	switch here = m == nil; {
+	case err != nil:
+	case here:
+		n, err = a.probeHere(o)
+	default:
+		n, err = probe.Whole(m, o)
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	a.warnAll(n.Warnings, n.Notes())
+	return n, here, nil
+}
+
+func (a *app) isOneOf(layouts []topo.Layout) bool {
+	n, err := a.probeHere(probe.Options{Layouts: layouts})
+	return err == nil && n.Described
+}
+
+func readTopology(name string) (*topo.Machine, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", name, diag.Cause(err))
+	}
+	defer file.Close()
+	return topo.ReadXML(name, file)
+}
+
+func (a *app) warnAll(lists ...[]string) {
+	for _, warning := range slices.Concat(lists...) {
+		a.Warn(warning)
+	}
+}

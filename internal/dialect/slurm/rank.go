@@ -1,0 +1,72 @@
+package slurm
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+
+	"berth/internal/environ"
+	"berth/internal/job"
+	"berth/internal/mask"
+)
+
+// The variables that srun numbers its tasks with. A batch script has both at 0.
+const (
+	RankVariable      = "SLURM_PROCID"
+	LocalRankVariable = "SLURM_LOCALID"
+)
+
+// CompleteSeat adds what srun says beside the local rank.
+func CompleteSeat(env environ.Env, seat *job.Seat) {
+	node, _ := strconv.Atoi(env.Get("SLURM_NODEID"))
+	seat.Size = countOn(env.Get("SLURM_STEP_TASKS_PER_NODE"), node)
+	seat.GPUs, _ = strconv.Atoi(env.Get("SLURM_GPUS_ON_NODE"))
+	seat.Shared = env.Has("SLURM_NTASKS_PER_GPU")
+	switch strings.TrimSuffix(env.Get("SLURM_CPU_BIND_TYPE"), ":") {
+	case "none":
+		seat.CPUs = job.NotBound
+	case "mask_cpu":
+		seat.Masks = readMasks(env.Get("SLURM_CPU_BIND_LIST"), mask.AsHex, seat.Size)
+	case "map_cpu":
+		seat.Masks = readMasks(env.Get("SLURM_CPU_BIND_LIST"), mask.AsList, seat.Size)
+	}
+}
+
+// readMasks gives one for each rank. Slurm starts a short list again.
+func readMasks(list string, form mask.Form, ranks int) (masks []mask.Set) {
+	readings, err := mask.Read(list, form)
+	if err != nil {
+		return nil
+	}
+	for rank := range ranks {
+		masks = append(masks, readings[0].Groups[rank%len(readings[0].Groups)])
+	}
+	return masks
+}
+
+// countOn reads one node's entry of a list such as 4(x2),1. It is 0 if there is none.
+func countOn(list string, node int) int {
+	for item := range strings.SplitSeq(list, ",") {
+		count, times, _ := strings.Cut(strings.TrimSuffix(item, ")"), "(x")
+		nodes, err := strconv.ParseUint(cmp.Or(times, "1"), 10, 31)
+		if node -= int(nodes); err == nil && node < 0 {
+			n, _ := strconv.ParseUint(count, 10, 16)
+			return int(n)
+		}
+	}
+	return 0
+}
+
+// GrantHere is the job's GPUs on this node as its variables have them, or nil outside a job. It spares
+// the controller a query from every rank.
+func GrantHere(env environ.Env) *job.Grant {
+	if env.Get("SLURM_JOB_ID") == "" {
+		return nil
+	}
+	grant := &job.Grant{Hearsay: true}
+	grant.GPUs, _ = strconv.Atoi(env.Get("SLURM_GPUS_ON_NODE")) // unset with none
+	if indexes, err := mask.ParseList(cmp.Or(env.Get("SLURM_STEP_GPUS"), env.Get("SLURM_JOB_GPUS"))); err == nil {
+		grant.GPUIndexes = indexes.List()
+	}
+	return grant
+}

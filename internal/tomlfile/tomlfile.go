@@ -1,0 +1,36 @@
+// Package tomlfile reads a user's TOML file, with errors that name the line.
+package tomlfile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"berth/internal/text"
+)
+
+// Limit is the size of the largest file that is read.
+const Limit = 4 << 20
+
+// Decode fills into from the file that messages will call name. An unknown key is an error.
+func Decode(name string, in io.Reader, into any) error {
+	content, err := text.ReadAll(name, in, Limit)
+	if err != nil {
+		return err
+	}
+	err = toml.NewDecoder(strings.NewReader(content)).DisallowUnknownFields().Decode(into)
+	if strict, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		line, _ := strict.Errors[0].Position()
+		return fmt.Errorf("%s:%d: unknown setting %s", name, line, strings.Join(strict.Errors[0].Key(), "."))
+	}
+	if e, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, column := e.Position()
+		return fmt.Errorf("%s:%d:%d: %w", name, line, column, e)
+	} else if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
