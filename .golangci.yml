@@ -40,23 +40,24 @@ linters:
             - { pkg: berth/internal/sched/, desc: use the interface in sched }
             - { pkg: berth/internal/dialect, desc: cli passes in what a dialect knows }
         pure:
-          files: ["**/internal/{dialect,job,pack,bind,hostlist,diag}/**", "!$test"]
+          files: ["**/internal/{dialect,job,pack,bind,mask,hostlist,diag}/**", "!$test"]
           deny:
             - { pkg: os/exec, desc: these packages decide and start nothing }
             - { pkg: net, desc: these packages decide and start nothing }
             - { pkg: berth/internal/proc, desc: these packages decide and start nothing }
             - { pkg: berth/internal/sched, desc: sched builds on these packages }
         agents-know-no-tasks:
-          files: ["**/internal/{agent,wire,proc,gpu,topo,output}/**", "!$test"]
+          files: ["**/internal/{agent,wire,proc,probe,gpu,topo,output}/**", "!$test"]
           deny:
             - { pkg: berth/internal/coord, desc: an agent runs process specs }
             - { pkg: berth/internal/task, desc: an agent runs process specs }
             - { pkg: berth/internal/sched, desc: an agent runs process specs }
             - { pkg: berth/internal/journal, desc: the coordinator is the only writer }
         test-support:
-          files: ["!$test", "!**/internal/transcript/**"]
+          files: ["!$test", "!**/internal/transcript/**", "!**/bench/**"]
           deny:
             - { pkg: berth/internal/transcript, desc: it is for tests }
+            - { pkg: berth/internal/topo/topotest, desc: it is for tests }
 
 formatters:
   enable: [gofmt, goimports]

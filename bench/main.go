@@ -20,7 +20,7 @@ import (
 var rounds = flag.Int("rounds", 5, "how often each command is run; the median counts")
 
 // eightGPUs gives berth eight slots, by name alone, whatever GPUs this machine has.
-const eightGPUs = "BERTH_FSROOT=/nonexistent CUDA_VISIBLE_DEVICES=a,b,c,d,e,f,g,h "
+const eightGPUs = "BERTH_FSROOT=flat CUDA_VISIBLE_DEVICES=a,b,c,d,e,f,g,h "
 
 type bench struct {
 	dir    string // where commands run
@@ -53,7 +53,10 @@ func run() error {
 	if _, err := b.shell(`yes /bin/true | head -5000 >true.txt; yes 'sleep 0.1' | head -400 >sleep.txt`); err != nil {
 		return err
 	}
-	for _, part := range []func() error{b.overhead, b.fullness, b.memory, b.cluster} {
+	if err := b.writeMachines(); err != nil {
+		return err
+	}
+	for _, part := range []func() error{b.overhead, b.fullness, b.memory, b.exec, b.cluster} {
 		if err := part(); err != nil {
 			return err
 		}

@@ -53,6 +53,12 @@ func runScripts(t *testing.T, dir string, options ...string) {
 		env.Setenv("SLURM_CONF", conf)
 		env.Setenv("PATH", filepath.Join(root, "bin")+":"+env.Getenv("PATH"))
 
+		machines, err := transcript.Machines(filepath.Join(env.WorkDir, "machines"), "/home/user/machines")
+		if err != nil {
+			return err
+		}
+		env.Vars = append(env.Vars, machines...)
+
 		starting.Lock()
 		defer starting.Unlock()
 		return sh(`"$0" up "$@"

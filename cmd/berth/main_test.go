@@ -26,6 +26,8 @@ func TestTranscripts(t *testing.T) {
 		switch name {
 		case "root":
 			return os.Geteuid() == 0, nil
+		case "numa": // memory policies may be set, as they may not in many containers
+			return exec.Command("numactl", "--preferred=0", "true").Run() == nil, nil
 		case "two-cpus":
 			cpus, err := proc.Affinity()
 			return len(cpus) >= 2, err
@@ -46,15 +48,16 @@ func isolation(t *testing.T, home string) []string {
 			t.Errorf("%s", report)
 		}
 	})
-	root, err := filepath.Abs("testdata/machine")
+	machines := t.TempDir()
+	vars, err := transcript.Machines(machines, machines)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return []string{
-		"BERTH_FSROOT=" + root,
-		"HOME=" + home, "BERTH_SCHEDULER=local", "CUDA_VISIBLE_DEVICES=GPU-a,GPU-b,GPU-c,GPU-d",
-		"GORACE=atexit_sleep_ms=0 log_path=" + races + "/race",
-	}
+	return append(vars,
+		"BERTH_FSROOT="+filepath.Join(machines, "flat"),
+		"HOME="+home, "BERTH_SCHEDULER=local", "CUDA_VISIBLE_DEVICES=GPU-a,GPU-b,GPU-c,GPU-d",
+		"GORACE=atexit_sleep_ms=0 log_path="+races+"/race",
+	)
 }
 
 // berth prepares a command that runs in dir.

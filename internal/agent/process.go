@@ -51,9 +51,9 @@ func (a *agent) execute(spec *wire.Spec, capture *capture, result *wire.Result) 
 		return err
 	}
 
-	var timeout <-chan time.Time
+	var timeout <-chan struct{}
 	if spec.Timeout > 0 {
-		timeout = time.After(spec.Timeout)
+		timeout = afterRunning(spec.Timeout, family.Exited())
 	}
 	select {
 	case <-family.Exited():
@@ -71,6 +71,26 @@ func (a *agent) execute(spec *wire.Spec, capture *capture, result *wire.Result) 
 	code, signal := family.Status()
 	result.Exit, result.Signal = code, int(signal)
 	return nil
+}
+
+// afterRunning is like [time.After], but leaves out time for which the agent was stopped, as it is with
+// the rest of a suspended job. It gives up when cancel is closed.
+func afterRunning(limit time.Duration, cancel <-chan struct{}) <-chan struct{} {
+	const step = 500 * time.Millisecond
+	passed := make(chan struct{})
+	go func() {
+		for limit > 0 {
+			began := time.Now()
+			select {
+			case <-time.After(min(limit, step)):
+				limit -= min(time.Since(began), 2*step)
+			case <-cancel:
+				return
+			}
+		}
+		close(passed)
+	}()
+	return passed
 }
 
 func (a *agent) start(spec *wire.Spec, capture *capture, port int) (*proc.Family, error) {

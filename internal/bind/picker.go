@@ -58,12 +58,16 @@ func NewPicker(s *Share) *Picker {
 }
 
 // Due is the number of cores for a slot that holds so much of each of the GPUs, and asks for no number.
-// It is 0 if there are too few to go round.
-func (p *Picker) Due(gpus []int, each job.GPUs) int {
+// It is 0 if there are too few to go round. most, unless 0, is the most slots at once.
+func (p *Picker) Due(gpus []int, each job.GPUs, most int) int {
 	part := float64(each) / float64(job.OneGPU)
-	due := int(float64(len(p.Cores)*len(gpus))*part/float64(len(p.GPUs)) + tolerance)
-	if room := p.room(gpus, p.rivals); room > 0 {
-		due = min(due, max(1, int(room*part+tolerance)))
+	even, room := float64(len(p.Cores)*len(gpus))*part/float64(len(p.GPUs)), p.room(gpus, p.rivals)*part
+	if most > 0 {
+		even, room = max(even, float64(len(p.Cores)/most)), max(room, float64(p.GPUs[gpus[0]].Room/most))
+	}
+	due := int(even + tolerance)
+	if room > 0 {
+		due = min(due, max(1, int(room+tolerance)))
 	}
 	return due
 }

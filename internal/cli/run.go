@@ -110,7 +110,7 @@ func (r *run) run(ctx context.Context) (err error) {
 	alloc := r.sweep.Allocation
 	r.place.Name = r.source.name()
 	r.place.Claim = journal.Claim{
-		Time: time.Now(), Source: r.source.key(r.sweep.Dir), Process: proc.Identify(os.Getpid()),
+		Time: time.Now(), Source: r.source.key(r.sweep.Dir, alloc.Element), Values: r.source.valuesKey(), Process: proc.Identify(os.Getpid()),
 		Scheduler: alloc.Scheduler, Job: alloc.JobID, Restart: alloc.Restart,
 	}
 	if r.dryRun {
@@ -139,6 +139,9 @@ func (r *run) load() (err error) {
 	for _, warning := range r.sweep.Tasks.Warnings {
 		r.Warn(warning)
 	}
+	if path := r.sweep.Tasks.OutputPath(r.sweep.Tasks.Tasks[0], 1, 1, sched.ThisHost()); !r.place.Resume && sched.IsFile(path) {
+		r.Warn(fmt.Sprintf("%s exists, and --output replaces such files", path))
+	}
 	return checkWritable(r.sweep.Tasks.OutputDir())
 }
 
@@ -148,9 +151,9 @@ func (r *run) allocate(ctx context.Context) (*sched.Allocation, error) {
 	if err != nil {
 		return nil, err
 	}
-	outsideJob := scheduler.Presence() != sched.InJob
+	outsideJob, inTask := scheduler.Presence() != sched.InJob, proc.InFamily(r.env.Get(proc.MarkVariable))
 	switch {
-	case outsideJob && r.hosts != "", proc.InFamily(r.env.Get(proc.MarkVariable)): // a task keeps to its slot
+	case outsideJob && r.hosts != "", inTask: // a task keeps to its slot
 		scheduler = r.thisMachine()
 	case outsideJob && r.dryRun:
 		return &sched.Allocation{Scheduler: scheduler.Name()}, nil
@@ -158,6 +161,9 @@ func (r *run) allocate(ctx context.Context) (*sched.Allocation, error) {
 		return nil, diag.Errorf("this is a login node of a %s cluster, outside any job, and tasks must not run here", scheduler.Name()).
 			Hint("submit them: %s", scheduler.SubmitLine(r.source.commandLine(r.program, ""))).
 			Hint("or, to use this machine anyway, add --scheduler local")
+	}
+	if scheduler.Name() == r.thisMachine().Name() && r.scheduler == "" && r.hosts == "" && !inTask {
+		r.warnOfIgnoredJob()
 	}
 	alloc, err := scheduler.Allocation(ctx)
 	if err != nil {
@@ -219,15 +225,16 @@ func (r *run) report(folder journal.Folder, outcome coord.Outcome) error {
 	}
 	r.Summary(outcome, logs, r.source.commandLine(r.program, folder))
 	totals := outcome.State.Totals()
+	var lost error
 	if r.json {
-		if err := r.JSON(runTotals{string(folder), totals}); err != nil {
-			r.Error(err)
+		if lost = r.JSON(runTotals{string(folder), totals}); lost != nil {
+			r.Error(fmt.Errorf("cannot write the JSON: %w", diag.Cause(lost)))
 		}
 	}
 	switch {
 	case outcome.Stopped != nil && !errors.Is(outcome.Stopped, coord.ErrFailFast):
 		return exitStopped
-	case totals.Succeeded < totals.Tasks:
+	case totals.Succeeded < totals.Tasks, lost != nil:
 		return exitFailed
 	}
 	return nil

@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -116,8 +117,8 @@ func (s *source) keepStream(path string) error {
 }
 
 // key says what makes two sources the same for a bare --resume: the files' paths and the command, but
-// not what the files hold or the values, which may be edited.
-func (s *source) key(dir string) string {
+// not what the files hold or the values, which may be edited. Each element of a job array has its own.
+func (s *source) key(dir, element string) string {
 	relative := func(path string) string {
 		if rel, err := filepath.Rel(dir, path); err == nil {
 			return rel
@@ -134,7 +135,18 @@ func (s *source) key(dir string) string {
 	if len(s.Command) > 0 {
 		words = append(append(words, "--"), s.Command...)
 	}
+	if element != "" {
+		return shell.Join(words) + " # array element " + shell.Quote(element)
+	}
 	return shell.Join(words)
+}
+
+// valuesKey tells runs of one source apart by their ::: lists.
+func (s *source) valuesKey() string {
+	if s.Values == nil {
+		return ""
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", s.Values)))[:16]
 }
 
 var notForNames = regexp.MustCompile(`[^\w-]+`)

@@ -53,6 +53,15 @@ func (a *app) chooseScheduler() (sched.Scheduler, error) {
 	return chosen, nil
 }
 
+// warnOfIgnoredJob is for a setting that was meant for the login node, and has followed the user into a job.
+func (a *app) warnOfIgnoredJob() {
+	for _, s := range a.clusterSchedulers() {
+		if s.Presence() == sched.InJob {
+			a.Warn("this is a " + s.Name() + " job, but BERTH_SCHEDULER or the configuration says local, so only this node is used")
+		}
+	}
+}
+
 // jobJudge asks the scheduler that a claim names.
 func (a *app) jobJudge(ctx context.Context) func(journal.Claim) proc.Life {
 	return func(c journal.Claim) proc.Life {

@@ -16,7 +16,7 @@ import (
 // release, the signals end berth as usual.
 func catchStops(parent context.Context) (_ context.Context, hurry <-chan struct{}, release func()) {
 	signals := make(chan os.Signal, 4)
-	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT)
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
 		signal.Notify(signals, syscall.SIGHUP)
 	}

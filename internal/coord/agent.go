@@ -47,6 +47,9 @@ func (a *Agent) describe(slot pack.Slot) (gpus []string, cpus []int) {
 // follow turns what an agent says, from batch on, into events until it has left.
 func (f *Fleet) follow(a *Agent, batch []wire.Message) {
 	batch, err := f.awaitReady(a, batch)
+	if err == nil {
+		err = f.claimGPUs(a)
+	}
 	if err != nil {
 		a.quiet.Store(true)
 		f.post(Event{Node: a.Name, Gone: err})
@@ -74,6 +77,26 @@ func (f *Fleet) follow(a *Agent, batch []wire.Message) {
 	}
 	a.quiet.Store(true)
 	f.post(Event{Node: a.Name, Agent: a, Quiet: true})
+}
+
+// claimGPUs refuses an agent whose machine is in the run already, under another name.
+func (f *Fleet) claimGPUs(a *Agent) error {
+	machine := a.Processes[0]
+	machine.PID, machine.Started = 0, 0
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, gpu := range a.GPUs {
+		if other, taken := f.holders[gpuOn{machine, gpu.ID}]; taken {
+			return fmt.Errorf("it is the same machine as %s, and has the same GPUs", other)
+		}
+		f.holders[gpuOn{machine, gpu.ID}] = a.Name
+	}
+	return nil
+}
+
+type gpuOn struct {
+	machine proc.ID
+	id      string
 }
 
 // awaitReady reads up to the agent's Ready, and returns what came after it.

@@ -57,6 +57,7 @@ type Fleet struct {
 	mu       sync.Mutex
 	expected map[string]sched.Node // those that have not said hello
 	agents   []*Agent
+	holders  map[gpuOn]string
 }
 
 // Event is news of a node. Exactly one field after the first two is set.
@@ -83,7 +84,8 @@ const (
 func StartFleet(ctx context.Context, config FleetConfig, folder journal.Folder, epoch int, await []proc.ID) (*Fleet, error) {
 	f := &Fleet{
 		FleetConfig: config, Events: make(chan Event, 1024),
-		folder: folder.Under(config.Dir), epoch: epoch, await: await, closed: make(chan struct{}), expected: map[string]sched.Node{},
+		folder: folder.Under(config.Dir), epoch: epoch, await: await, closed: make(chan struct{}),
+		expected: map[string]sched.Node{}, holders: map[gpuOn]string{},
 	}
 	for _, node := range f.Allocation.Nodes {
 		f.expected[node.Name] = node
@@ -138,8 +140,11 @@ func (f *Fleet) Assemble(ctx context.Context) (agents []*Agent, backlog []Event,
 		}
 	}
 	if len(agents) == 0 {
-		return nil, nil, diag.Errorf("no agent could be started on %s", hostlist.Compress(f.Allocation.Hosts())).
-			Hint("the lines above say why; berth and the run's folder must be at the same paths on every node")
+		hint := "the lines above say why; berth and the run's folder must be at the same paths on every node"
+		if len(waiting) == len(order) {
+			hint = "the launcher is still waiting: another step or run may hold the job's nodes, or one of them may be down"
+		}
+		return nil, nil, diag.Errorf("no agent could be started on %s", hostlist.Compress(f.Allocation.Hosts())).Hint("%s", hint)
 	}
 	slices.SortFunc(agents, func(a, b *Agent) int { return order[a.Name] - order[b.Name] })
 	return agents, backlog, nil

@@ -146,7 +146,7 @@ func (s *sweep) handle(e Event) {
 		case m.Warning != "":
 			s.Warn(n.Name + ": " + m.Warning)
 		case m.Fault != "":
-			s.stop(diag.Errorf("%s: %s", n.Name, m.Fault).Hint("if the disk or your quota is full, make room and resume"))
+			s.stop(diag.Errorf("%s: %s", n.Name, m.Fault).Hint("once that is put right, as by making room on a full disk, resume"))
 		case m.Leaving != "":
 			s.lose(n, m.Leaving)
 		}

@@ -46,10 +46,14 @@ func (p Place) Find() (journal.Folder, error) {
 	if i := slices.IndexFunc(runs, p.requeuedFrom); i >= 0 {
 		return runs[i], nil
 	}
-	if p.Resume && len(runs) > 0 {
-		return runs[len(runs)-1], nil
+	if !p.Resume || len(runs) == 0 {
+		return "", nil
 	}
-	return "", nil
+	// The values may have been edited, but a run that began with these very ones is the one meant.
+	if exact := Runs(func(c journal.Claim) bool { return c.Source == p.Claim.Source && c.Values == p.Claim.Values }); len(exact) > 0 {
+		runs = exact
+	}
+	return runs[len(runs)-1], nil
 }
 
 // requeuedFrom reports whether the folder was last held by this job before it was requeued.

@@ -134,7 +134,7 @@ func TestVariables(t *testing.T) {
 	check(t, []finding{
 		{"CUDA/indexes set the order", nvidia4(), cuda + "3,1", cuda + "3,1", []int{3, 1}, ""},
 		{"CUDA/UUID and prefix", nvidia4(), cuda + uuid(2) + ",GPU-0a1", cuda + uuid(2) + ",GPU-0a1", []int{2, 1}, ""},
-		{"CUDA/MIG", nvidia4(), cuda + "MIG-a,MIG-GPU-0a1/1/0", cuda + "MIG-a,MIG-GPU-0a1/1/0", nil, ""},
+		{"CUDA/MIG", nvidia4(), cuda + "MIG-a,MIG-GPU-0a1/1/0", cuda + "MIG-a,MIG-GPU-0a1/1/0", nil, "cannot tell which MIG"},
 		{"CUDA/empty string", nvidia4(), cuda, cuda, nil, ""},
 		{"CUDA/NoDevFiles", newFake(), cuda + "NoDevFiles", cuda, nil, ""},
 		{"CUDA/bad entry/negative", nvidia4(), cuda + "0,2,-1,1", cuda + "0,2", []int{0, 2}, ""},
@@ -240,7 +240,7 @@ func FuzzLists(f *testing.F) {
 		for i, env := range []environ.Env{{cuda + first}, {rocr + first, hip + second}, {rocr + first, hip + second}} {
 			set := gpu.Discover(machines[i], env)
 			for index, d := range set.Devices {
-				if slices.ContainsFunc(set.Devices[:index], func(e gpu.Device) bool { return e.ID == d.ID || e.PCI == d.PCI && d.PCI != "" }) {
+				if slices.ContainsFunc(set.Devices[:index], func(e gpu.Device) bool { return e.ID == d.ID || e.Identity() == d.Identity() }) {
 					t.Fatalf("%q gives a GPU twice: %v", env, set.Devices)
 				}
 				inner := gpu.Discover(machines[i], append(set.Clear(env), set.Select([]int{index})...))

@@ -15,6 +15,7 @@ import (
 type fake struct {
 	files  fstest.MapFS
 	denied map[string]bool // by a device cgroup
+	smi    string          // what nvidia-smi prints, or "" if there is none
 }
 
 func newFake() *fake { return &fake{files: fstest.MapFS{}, denied: map[string]bool{}} }
@@ -57,6 +58,11 @@ func (f *fake) machine() gpu.Machine {
 	return gpu.Machine{Root: f, Access: func(name string) error {
 		_, err := fs.Stat(f, name)
 		return err
+	}, SMI: func(...string) (string, error) {
+		if f.smi == "" {
+			return "", gpu.ErrNoSMI
+		}
+		return f.smi, nil
 	}}
 }
 

@@ -14,7 +14,8 @@ import (
 type Claim struct {
 	Version int       `json:"version"`
 	Time    time.Time `json:"time"`
-	Source  string    `json:"source"` // of the tasks, for a bare --resume to find the run by
+	Source  string    `json:"source"`           // of the tasks, for a bare --resume to find the run by
+	Values  string    `json:"values,omitempty"` // a digest of its ::: lists
 	Process proc.ID   `json:"process"`
 
 	Scheduler string `json:"scheduler"`

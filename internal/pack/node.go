@@ -103,7 +103,7 @@ func (n *node) take(needs job.Needs, jobs int, tight bool) Slot {
 	slot.GPUs = n.pickGPUs(needs.GPUs, tight)
 	cores := needs.CPUs
 	if each, _ := perGPU(needs.GPUs); cores == 0 && needs.GPUs > 0 {
-		cores = n.picker.Due(slot.GPUs, each)
+		cores = n.picker.Due(slot.GPUs, each, jobs)
 	} else if cores == 0 {
 		cores = int(int64(n.Cores) * part / whole)
 	}

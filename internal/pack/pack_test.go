@@ -113,6 +113,12 @@ func TestTooFewCoresHoldNoGPUTaskBack(t *testing.T) {
 	b.starts(t, "1: node 0 gpus [0] cores []", "2: node 0 gpus [1] cores []")
 }
 
+func TestFewerTasksAtOnceGetMoreCores(t *testing.T) {
+	b := newBench(2, pack.Capacity{GPUs: 4, Cores: 2})
+	b.add(3, gpus(1))
+	b.starts(t, "1: node 0 gpus [0] cores [0]", "2: node 0 gpus [1] cores [1]")
+}
+
 func TestWhatLimitsTheTasksAtOnce(t *testing.T) {
 	for name, c := range map[string]struct {
 		jobs  int

@@ -30,8 +30,7 @@ const (
 // Torchrun is the name of the launcher whose programs pick a GPU by their local rank.
 const Torchrun = "torchrun"
 
-// launchers are in the order of trust. Those that start another, or set its variables too, come first
-// only where theirs are the truer.
+// launchers are in the order of trust: jsrun sets Open MPI's variables too, and PALS sets PMI's.
 var launchers = []Launcher{
 	{Name: "jsrun", Local: "JSM_NAMESPACE_LOCAL_RANK", Size: "JSM_NAMESPACE_LOCAL_SIZE", Global: "JSM_NAMESPACE_RANK", DealsGPUs: true},
 	{Name: "Open MPI", Local: "OMPI_COMM_WORLD_LOCAL_RANK", Size: "OMPI_COMM_WORLD_LOCAL_SIZE", Global: "OMPI_COMM_WORLD_RANK", Complete: openMPI},
@@ -60,7 +59,7 @@ func openMPI(env environ.Env, seat *job.Seat) {
 // Find reads the seat that the innermost launcher gave. schedulers are the launchers that may have
 // started any of the others. With no launcher at all, Launcher is "" and the process is alone.
 func Find(env environ.Env, schedulers ...Launcher) (job.Seat, error) {
-	all := slices.Concat(launchers, schedulers, []Launcher{berth})
+	all := slices.Concat(launchers, schedulers, []Launcher{torch, berth})
 	seat := job.Seat{Size: 1, Global: -1, CPUs: job.NotBound}
 	var err error
 	if i := slices.IndexFunc(all, func(l Launcher) bool { return env.Get(l.Local) != "" }); i >= 0 {

@@ -42,6 +42,7 @@ const (
 type Allocation struct {
 	Scheduler string
 	JobID     string    // "" outside a job
+	Element   string    // its index in a job array, or ""
 	Restart   int       // how often the job has been requeued
 	End       time.Time // zero if there is none, or it is not known
 	Unlimited bool      // there is none

@@ -9,21 +9,30 @@ import (
 	"berth/internal/diag"
 )
 
+const longestName = 255
+
 // setOutput checks that pattern gives each task a file of its own.
 func (l *List) setOutput(pattern string) (err error) {
 	if l.output, err = l.values.template(pattern, "id", "attempt", "node"); err != nil {
 		return diag.Errorf("%w", err).Hint("an output pattern may also use {id}, {attempt} and {node}")
 	}
-	if slices.ContainsFunc(l.output.holes, func(h hole) bool { return h.index == l.values.width() }) {
-		return nil // it has {id}
+	hasID := slices.ContainsFunc(l.output.holes, func(h hole) bool { return h.index == l.values.width() })
+	if hasID && !slices.ContainsFunc(l.output.holes, func(h hole) bool { return h.index < l.values.width() }) {
+		return nil
 	}
-	taken := make(map[string]bool, len(l.Tasks))
-	for _, t := range l.Tasks {
-		path := l.OutputPath(t, 0, 1, "node")
-		if taken[path] {
+	taken := map[string]bool{}
+	for i, t := range l.Tasks {
+		path := l.OutputPath(t, i+1, 1, "node")
+		switch {
+		case taken[path]:
 			return diag.Errorf("several tasks would write to %s", path).Hint("put {id} in the pattern")
+		case len(filepath.Base(path)) > longestName:
+			return diag.Errorf("%s is too long for a file's name", diag.Clip(path, 60)).Hint("use {id} in place of that value")
+		case slices.ContainsFunc(l.values.row(int(t.combo)), func(value string) bool { return filepath.Clean(value) == filepath.Clean(path) }):
+			return diag.Errorf("it would replace %s, which the task is given", path).Hint("add a folder or an ending, as in 'logs/{1}.log'")
+		case !hasID:
+			taken[path] = true
 		}
-		taken[path] = true
 	}
 	return nil
 }

@@ -131,6 +131,9 @@ func (l *List) loadCommand(src Source) (err error) {
 		l.Tasks[i] = t
 	}
 	l.Warnings = append(l.Warnings, shellSyntaxIn(src.Command)...)
+	if choice := chosenGPU(l.Tasks[0].Command); choice != "" {
+		l.Warnings = append(l.Warnings, overridesGPU(choice))
+	}
 	// The command as it was typed is the one to correct, but a value may name the program too.
 	for _, argv := range [][]string{src.Command, l.Argv(l.Tasks[0])} {
 		if err := refuseLaunchers(shell.Join(argv), shell.Line{Calls: shell.ArgvCalls(argv)}, src.Launchers, false); err != nil {

@@ -106,8 +106,15 @@ func (v *values) hole(name string, extra []string) (h hole, known, meant bool) {
 		return hole{name: name, index: v.width() + i}, true, true
 	}
 	return hole{}, false, meant || slices.ContainsFunc(v.table.columns, func(c string) bool {
-		return strings.EqualFold(c, strings.TrimSpace(name))
+		return strings.EqualFold(c, strings.TrimSpace(name)) || resembles(c, name)
 	})
+}
+
+// resembles reports whether name has a word of a column of several words, and nothing of a program's.
+func resembles(column, name string) bool {
+	words := strings.Fields(strings.ToLower(column))
+	return len(words) > 1 && !strings.ContainsAny(name, `$"',;:=`) &&
+		slices.ContainsFunc(strings.Fields(strings.ToLower(name)), func(word string) bool { return slices.Contains(words, word) })
 }
 
 // bracedNames lists what the texts hold in braces that may be a column's name.

@@ -6,17 +6,18 @@ import (
 	"strings"
 
 	"berth/internal/diag"
+	"berth/internal/gpu"
 	"berth/internal/shell"
 )
 
 // An Unwrapper rewrites a call of a scheduler's launcher as a task. It returns how many of the
-// call's first words to drop, what to write in their place, and options that ask for the same
-// resources.
-type Unwrapper func(shell.Call) (drop int, instead string, needs []string)
+// call's first words to drop, what to write in their place, options that ask for the same resources,
+// and advice on what else the call did.
+type Unwrapper func(shell.Call) (drop int, instead string, needs, advice []string)
 
 // vet refuses lines that cannot do what their author meant, and warns of doubtful ones.
 func (l *List) vet(parser *shell.Parser, launchers map[string]Unwrapper) error {
-	var warnedOfSetup, warnedOfPaste, warnedOfBlank bool
+	var warnedOfSetup, warnedOfPaste, warnedOfBlank, warnedOfGPU bool
 	for i, t := range l.Tasks {
 		if i > 0 && t.Line == l.Tasks[i-1].Line {
 			continue // the same line with other values
@@ -38,6 +39,10 @@ func (l *List) vet(parser *shell.Parser, launchers map[string]Unwrapper) error {
 				"each line has a shell of its own, so `%s` does nothing for the others; do it before berth run, or on each line with &&",
 				diag.Clip(t.Command, 60)))
 		}
+		if choice := chosenGPU(t.Command); choice != "" && !warnedOfGPU {
+			warnedOfGPU = true
+			l.Warnings = append(l.Warnings, l.Where(t)+overridesGPU(choice))
+		}
 		if !warnedOfBlank && endsInStrayBlank(t.Command) {
 			warnedOfBlank = true
 			l.Warnings = append(l.Warnings, l.Where(t)+"a blank follows the last backslash, so the next line is not joined on; remove the blank to join them")
@@ -49,6 +54,23 @@ func (l *List) vet(parser *shell.Parser, launchers map[string]Unwrapper) error {
 		}
 	}
 	return nil
+}
+
+// chosenGPU returns an assignment that picks GPUs by number, or "".
+func chosenGPU(line string) string {
+	for _, name := range gpu.Variables {
+		if _, rest, ok := strings.Cut(line, name+"="); ok {
+			rest = strings.TrimLeft(rest, `"'`)
+			if list := rest[:len(rest)-len(strings.TrimLeft(rest, "0123456789,"))]; list != "" {
+				return name + "=" + list
+			}
+		}
+	}
+	return ""
+}
+
+func overridesGPU(choice string) string {
+	return choice + " replaces the GPU that berth gives the task, and may name another task's or another job's; remove it"
 }
 
 // endsInStrayBlank reports whether line ends as if a blank followed a backslash by mistake.
@@ -70,7 +92,7 @@ func refuseLaunchers(command string, line shell.Line, launchers map[string]Unwra
 			continue
 		}
 		err := diag.Errorf("a task must not call %s, which would wait for ever for the GPUs and CPUs that berth holds", call.Program())
-		drop, instead, needs := unwrap(call)
+		drop, instead, needs, advice := unwrap(call)
 		if drop >= len(call) {
 			return err.Hint("write only the command to run; berth gives it a node, GPUs and cores")
 		}
@@ -79,14 +101,15 @@ func refuseLaunchers(command string, line shell.Line, launchers map[string]Unwra
 		}
 		rewritten := trimEnd(command[:call[0].Start] + instead + command[call[drop].Start:])
 		err = err.Hint("write instead: %s", diag.Clip(rewritten, 400))
-		switch {
-		case len(needs) == 0:
-			return err
-		case inFile:
-			return err.Hint("and above it: #BERTH %s", strings.Join(needs, " "))
-		default:
-			return err.Hint("and before the --: %s", strings.Join(needs, " "))
+		if len(needs) > 0 && inFile {
+			err = err.Hint("and above it: #BERTH %s", strings.Join(needs, " "))
+		} else if len(needs) > 0 {
+			err = err.Hint("and before the --: %s", strings.Join(needs, " "))
 		}
+		for _, hint := range advice {
+			err = err.Hint("%s", hint)
+		}
+		return err
 	}
 	return nil
 }

@@ -132,7 +132,8 @@ func (h *hwloc) addCore(cpus []int) {
 }
 
 func (h *hwloc) finishCores() {
-	if len(h.placed) < h.usable.Size() {
+	listed := len(h.placed) == h.usable.Size() // and so in order
+	if !listed {
 		h.notef("%s does not list the cores, so each CPU counts as one", h.name)
 		for _, cpu := range h.usable.List() {
 			h.addCore([]int{cpu})
@@ -142,7 +143,10 @@ func (h *hwloc) finishCores() {
 		cpu := core.CPUs[0]
 		h.Cores[i] = Core{CPUs: core.CPUs, Package: lookUp(h.packages, cpu), NUMA: lookUp(h.numa, cpu), L3: lookUp(h.caches, cpu)}
 	}
-	h.sortCores()
+	if !listed {
+		h.sortCores()
+	}
+	h.numberCaches()
 }
 
 // runtimes are the names of the OS devices that carry a GPU's index. CUDA's own may count differently.

@@ -141,6 +141,7 @@ func (s sysfs) readCores() {
 		s.notef("%v; each CPU that cannot be read counts as a core", failure)
 	}
 	s.sortCores()
+	s.numberCaches()
 }
 
 // readCache marks the CPUs that share cpu's L3. If the first CPU has none, the others are not asked.

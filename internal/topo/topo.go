@@ -164,8 +164,7 @@ func (m *Machine) keepVendor(vendor string) {
 	m.GPUs = slices.DeleteFunc(m.GPUs, func(gpu GPU) bool { return gpu.Vendor != vendor })
 }
 
-// sortCores puts the cores in hwloc's order, and numbers the L3 caches in that order. They come
-// with any numbers that tell them apart.
+// sortCores puts the cores in hwloc's order.
 func (m *Machine) sortCores() {
 	slices.SortFunc(m.Cores, func(a, b Core) int { return a.CPUs[0] - b.CPUs[0] })
 	for _, level := range []func(Core) int{cacheOf, numaOf, packageOf} {
@@ -177,6 +176,10 @@ func (m *Machine) sortCores() {
 		}
 		slices.SortStableFunc(m.Cores, func(a, b Core) int { return first[level(a)] - first[level(b)] })
 	}
+}
+
+// numberCaches counts the L3 caches from 0. They come with any numbers that tell them apart.
+func (m *Machine) numberCaches() {
 	numbers := map[int]int{Unknown: Unknown}
 	for i, core := range m.Cores {
 		if _, seen := numbers[core.L3]; !seen {

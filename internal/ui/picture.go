@@ -27,7 +27,7 @@ const (
 )
 
 var standings = [...]struct{ name, glyph, colour, fill string }{
-	owned:    {"this job's", "■", green, "#57b56f"},
+	owned:    {"usable", "■", green, "#57b56f"},
 	foreign:  {"not this job's", "·", faint, "#e3e3e3"},
 	reserved: {"reserved", "×", yellow, "#eec45c"},
 }

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"berth/internal/diag"
 	"berth/internal/job"
 	"berth/internal/shell"
 )
@@ -26,12 +27,31 @@ var longWithValue = strings.Fields(`account acctg-freq begin chdir cluster-const
 	task-prolog threads threads-per-core time time-min tmp tres-bind tres-per-task wait wckey
 	accel-bind bb bbf extra gid mcs-label msg-timeout prefer priority segment switches thread-spec uid`)
 
-var longNames = map[byte]string{'n': "ntasks", 'N': "nodes", 'c': "cpus-per-task", 'G': "gpus"}
+var longNames = map[byte]string{
+	'n': "ntasks", 'N': "nodes", 'c': "cpus-per-task", 'G': "gpus",
+	'D': "chdir", 'i': "input", 'o': "output", 'e': "error", 't': "time",
+}
+
+// effects are the options that change what a program does, and how to get each without srun.
+var effects = []struct{ option, instead string }{
+	{"chdir", "start the line with cd FOLDER &&"},
+	{"export", "put NAME=VALUE before the program"},
+	{"input", "add <FILE"},
+	{"output", "add >FILE, or give berth run --output"},
+	{"error", "add 2>FILE"},
+	{"time", "give berth run --timeout"},
+}
 
 // Unwrap rewrites a call of srun for a task file. It reports how many of the call's first words to
-// drop, what to write in their place, and the options of a #BERTH line that ask for what srun did.
-func Unwrap(call shell.Call) (drop int, instead string, needs []string) {
+// drop, what to write in their place, the options of a #BERTH line that ask for what srun did, and
+// advice on the options that are lost.
+func Unwrap(call shell.Call) (drop int, instead string, needs, advice []string) {
 	drop, options := srunOptions(call)
+	for _, e := range effects {
+		if value := options[e.option]; value != "" && (e.option != "export" || strings.Contains(value, "=")) {
+			advice = append(advice, fmt.Sprintf("that leaves out --%s=%s; %s", e.option, diag.Clip(value, 60), e.instead))
+		}
+	}
 	ask := func(option string, value any) {
 		if new(job.Needs).Set(option, fmt.Sprint(value)) == nil { // advise nothing that would be refused
 			needs = append(needs, fmt.Sprintf("--%s %v", option, value))
@@ -66,7 +86,7 @@ func Unwrap(call shell.Call) (drop int, instead string, needs []string) {
 	} else if mem > 0 {
 		ask(job.MemOption, fmt.Sprintf("%dM", mem))
 	}
-	return drop, instead, needs
+	return drop, instead, needs, advice
 }
 
 // count returns the N of "N" or "gpu:a100:N", and 0 for anything else, such as a variable.

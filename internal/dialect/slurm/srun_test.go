@@ -29,9 +29,25 @@ func TestUnwrapKeepsTheProgramAndItsNeeds(t *testing.T) {
 		{"--ntasks-per-node=2 --gpus-per-node=2", "mpirun -np 2 ", "--gpus-per-task 2 --cpus-per-task 2"},
 	} {
 		call := srunWith(c.options + " prog -n 9")
-		drop, instead, needs := Unwrap(call)
+		drop, instead, needs, _ := Unwrap(call)
 		if drop != len(call)-3 || instead != c.instead || strings.Join(needs, " ") != c.needs {
 			t.Errorf("%s: got %d, %q, %q; want %d, %q, %q", c.options, drop, instead, needs, len(call)-3, c.instead, c.needs)
+		}
+	}
+}
+
+func TestUnwrapNamesWhatItLeavesOut(t *testing.T) {
+	for options, want := range map[string]string{
+		"-n1 --exact --export=ALL":                           "",
+		"-o a.out --chdir=case1 --export=ALL,SEED=3 -t10 -u": "--chdir=case1; --export=ALL,SEED=3; --output=a.out; --time=10;",
+	} {
+		_, _, _, advice := Unwrap(srunWith(options + " prog"))
+		var named []string
+		for _, hint := range advice {
+			named = append(named, strings.Fields(hint)[3])
+		}
+		if got := strings.Join(named, " "); got != want {
+			t.Errorf("%s: named %q, want %q", options, got, want)
 		}
 	}
 }
@@ -42,7 +58,7 @@ func FuzzUnwrap(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, words string) {
 		call := srunWith(words)
-		drop, _, needs := Unwrap(call)
+		drop, _, needs, _ := Unwrap(call)
 		if drop < 1 || drop > len(call) {
 			t.Errorf("%d of %d words are dropped", drop, len(call))
 		}

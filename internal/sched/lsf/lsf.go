@@ -33,6 +33,9 @@ func (s Scheduler) Presence() sched.Presence {
 // Allocation implements [sched.Scheduler].
 func (s Scheduler) Allocation(context.Context) (*sched.Allocation, error) {
 	a := local.ThisMachine(s.Name(), s.Env.Get("LSB_JOBID"), s.Env)
+	if index := s.Env.Get("LSB_JOBINDEX"); index != "0" { // as it is outside arrays
+		a.Element = index
+	}
 	a.Warnings = []string{"in an LSF job berth uses only this node, with every GPU that it can see; name more nodes with --hosts"}
 	return a, nil
 }

@@ -32,6 +32,7 @@ func (s Scheduler) Presence() sched.Presence {
 // Allocation implements [sched.Scheduler].
 func (s Scheduler) Allocation(context.Context) (*sched.Allocation, error) {
 	a := local.ThisMachine(s.Name(), s.Env.Get("PBS_JOBID"), s.Env)
+	a.Element = cmp.Or(s.Env.Get("PBS_ARRAY_INDEX"), s.Env.Get("PBS_ARRAYID"))
 	a.Warnings = []string{"in a PBS job berth uses only this node, with every GPU that it can see; name more nodes with --hosts"}
 	return a, nil
 }

@@ -30,7 +30,10 @@ func (s Scheduler) Allocation(ctx context.Context) (*sched.Allocation, error) {
 	a := local.ThisMachine(s.Name(), id, s.Env.Without(dialect.RankVariables...).WithDefaults(dialect.TaskDefaults...).With(dialect.SrunGuard(id)))
 	a.End, a.Unlimited, a.Here = j.End, j.Unlimited, s.Env.Get("SLURMD_NODENAME")
 	a.Restart, _ = strconv.Atoi(s.Env.Get("SLURM_RESTART_COUNT")) // unset until the first requeue
-	a.Nodes = nil
+	a.Nodes, a.Element = nil, s.Env.Get("SLURM_ARRAY_TASK_ID")
+	if parts, _ := strconv.Atoi(s.Env.Get("SLURM_HET_SIZE")); parts > 1 {
+		a.Warnings = append(a.Warnings, fmt.Sprintf("this is a heterogeneous job, and berth uses only one of its %d parts", parts))
+	}
 	for _, node := range j.Nodes {
 		a.Nodes = append(a.Nodes, sched.Node{Name: node.Name, Grant: &node.Grant})
 	}

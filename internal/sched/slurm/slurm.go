@@ -72,5 +72,5 @@ func lifeOf(state string) proc.Life {
 
 // SubmitLine implements [sched.Scheduler].
 func (Scheduler) SubmitLine(line string) string {
-	return "sbatch --nodes=1 --gpus-per-node=4 --time=1:00:00 --wrap " + shell.Quote("exec "+line)
+	return "sbatch --nodes=1 --gpus-per-node=4 --cpus-per-gpu=4 --time=1:00:00 --wrap " + shell.Quote("exec "+line)
 }
