@@ -23,6 +23,8 @@ linters:
         - (*os.File).Close
         - (io.Closer).Close
         - syscall.Close
+        - (*net.UnixListener).Close
+        - (*net.conn).Close
     misspell:
       locale: UK
       mode: restricted # comments only, as names come from libraries

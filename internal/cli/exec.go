@@ -71,14 +71,13 @@ func (e *execution) run(argv []string) error {
 	if err != nil {
 		return err
 	}
-	var launcherCPUs []int
-	if seat.CPUs != job.NotBound {
-		launcherCPUs, _ = proc.AffinityOf(proc.Giver(seat.Entry)) // a launcher out of sight tells nothing
-	}
 	if seat.Local == 0 {
 		e.warnAll(node.Warnings)
 	}
-	part, err := rank.Place(node, seat, e.request, mask.Of(launcherCPUs...))
+	part, err := rank.Place(node, seat, e.request, func() mask.Set {
+		cpus, _ := proc.AffinityOf(proc.Giver(seat.Entry)) // a launcher out of sight tells nothing
+		return mask.Of(cpus...)
+	})
 	if err != nil {
 		return err
 	}

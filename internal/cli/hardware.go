@@ -94,6 +94,7 @@ func (a *app) probeHere(o probe.Options) (*probe.Node, error) {
 // nodeToShow is the machine in a file, or else this one, unless a site is named and this is not one of
 // its nodes. It warns of what is not known about it.
 func (a *app) nodeToShow(file string, o probe.Options) (n *probe.Node, here bool, err error) {
+	o.Survey = true
 	profile, err := a.withSite(&o)
 	if err != nil {
 		return nil, false, err
@@ -120,7 +121,7 @@ func (a *app) nodeToShow(file string, o probe.Options) (n *probe.Node, here bool
 }
 
 func (a *app) isOneOf(layouts []topo.Layout) bool {
-	n, err := a.probeHere(probe.Options{Layouts: layouts})
+	n, err := a.probeHere(probe.Options{Layouts: layouts, Survey: true})
 	return err == nil && n.Described
 }
 

@@ -126,7 +126,7 @@ func (r *run) load() (err error) {
 	case "none":
 		r.sweep.Discard = true
 	default:
-		if !placeholder.MatchString(r.output) {
+		if !placeholder().MatchString(r.output) {
 			return diag.Errorf("--output %s is not show, keep, none, or a pattern with a placeholder", r.output).
 				Hint("for a file for each task, write a pattern such as 'logs/{id}.log'")
 		}

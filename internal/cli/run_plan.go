@@ -8,11 +8,10 @@ import (
 	"strconv"
 	"strings"
 
-	"k8s.io/utils/cpuset"
-
 	"berth/internal/coord"
 	"berth/internal/diag"
 	"berth/internal/journal"
+	"berth/internal/mask"
 	"berth/internal/ui"
 )
 
@@ -52,7 +51,7 @@ func (r *run) plan(ctx context.Context) error {
 	for _, t := range plan.Tasks {
 		node, gpus, cpus := "(waits)", "", ""
 		if t.Node != nil {
-			node, gpus, cpus = *t.Node, cmp.Or(strings.Join(t.GPUs, ","), "none"), cmp.Or(cpuset.New(t.CPUs...).String(), "shared")
+			node, gpus, cpus = *t.Node, cmp.Or(strings.Join(t.GPUs, ","), "none"), cmp.Or(mask.Of(t.CPUs...).String(), "shared")
 		}
 		rows = append(rows, []string{strconv.Itoa(t.ID), node, gpus, cpus, t.Command})
 	}

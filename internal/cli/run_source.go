@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -20,6 +19,7 @@ import (
 
 	"berth/internal/diag"
 	"berth/internal/journal"
+	"berth/internal/lazy"
 	"berth/internal/shell"
 	"berth/internal/task"
 	"berth/internal/ui"
@@ -37,7 +37,7 @@ type source struct {
 
 const valuesMark = ":::"
 
-var placeholder = regexp.MustCompile(`\{.*\}`)
+var placeholder = lazy.Regexp(`\{.*\}`)
 
 func (s *source) parse(cmd *cobra.Command, args []string, stdin *os.File) error {
 	s.flags = cmd.Flags()
@@ -149,7 +149,7 @@ func (s *source) valuesKey() string {
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", s.Values)))[:16]
 }
 
-var notForNames = regexp.MustCompile(`[^\w-]+`)
+var notForNames = lazy.Regexp(`[^\w-]+`)
 
 // name is what a new run's folder is called after.
 func (s *source) name() string {
@@ -158,7 +158,7 @@ func (s *source) name() string {
 		from = s.Command[0]
 	}
 	stem := strings.TrimSuffix(filepath.Base(from), filepath.Ext(from))
-	stem = notForNames.ReplaceAllString(stem, "-")
+	stem = notForNames().ReplaceAllString(stem, "-")
 	return cmp.Or(strings.Trim(stem[:min(len(stem), 40)], "-"), "run")
 }
 

@@ -29,7 +29,7 @@ func ParseGPUs(s string) (GPUs, error) {
 	if !isFraction {
 		bottom = "1"
 	}
-	if !bareNumber.MatchString(top) || !bareNumber.MatchString(bottom) || toFloat(bottom) == 0 {
+	if !bareNumber().MatchString(top) || !bareNumber().MatchString(bottom) || toFloat(bottom) == 0 {
 		return 0, fmt.Errorf("%q is not 0, a whole number, or a share such as 0.25", s)
 	}
 	amount := toFloat(top) / toFloat(bottom)

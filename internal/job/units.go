@@ -4,10 +4,11 @@ package job
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"berth/internal/lazy"
 )
 
 // Size is a number of bytes.
@@ -24,11 +25,11 @@ const (
 const number = `(\d+(?:\.\d*)?|\.\d+)`
 
 var (
-	bareNumber   = regexp.MustCompile(`^` + number + `$`)
-	sizeForm     = regexp.MustCompile(`^` + number + ` ?(b|[kmgt](?:i?b)?)$`)
-	clockForm    = regexp.MustCompile(`^(?:(\d+)-)?(\d+):([0-5]?\d):([0-5]?\d)$`)
-	twoPartForm  = regexp.MustCompile(`^(\d+):(\d+)$`)
-	durationPart = regexp.MustCompile(`^` + number + `(ms|[dhms])`)
+	bareNumber   = lazy.Regexp(`^` + number + `$`)
+	sizeForm     = lazy.Regexp(`^` + number + ` ?(b|[kmgt](?:i?b)?)$`)
+	clockForm    = lazy.Regexp(`^(?:(\d+)-)?(\d+):([0-5]?\d):([0-5]?\d)$`)
+	twoPartForm  = lazy.Regexp(`^(\d+):(\d+)$`)
+	durationPart = lazy.Regexp(`^` + number + `(ms|[dhms])`)
 
 	sizeUnits     = map[byte]Size{'b': 1, 'k': KiB, 'm': MiB, 'g': GiB, 't': TiB}
 	durationUnits = map[string]time.Duration{
@@ -41,10 +42,10 @@ func ParseSize(s string) (Size, error) {
 	if s == "0" {
 		return 0, nil
 	}
-	if bareNumber.MatchString(s) {
+	if bareNumber().MatchString(s) {
 		return 0, fmt.Errorf("%s has no unit; write %[1]sM or %[1]sG", s)
 	}
-	m := sizeForm.FindStringSubmatch(strings.ToLower(s))
+	m := sizeForm().FindStringSubmatch(strings.ToLower(s))
 	if m == nil {
 		return 0, fmt.Errorf("%q is not a size such as 500M or 90G", s)
 	}
@@ -72,20 +73,20 @@ func ParseDuration(s string) (time.Duration, error) {
 	if s == "0" {
 		return 0, nil
 	}
-	if bareNumber.MatchString(s) {
+	if bareNumber().MatchString(s) {
 		return 0, fmt.Errorf("%s has no unit; write %[1]ss, %[1]sm or %[1]sh", s)
 	}
-	if m := twoPartForm.FindStringSubmatch(s); m != nil {
+	if m := twoPartForm().FindStringSubmatch(s); m != nil {
 		return 0, fmt.Errorf("%s is ambiguous; write %[2]sh%[3]sm for hours and minutes, or %[2]sm%[3]ss for minutes and seconds",
 			s, m[1], m[2])
 	}
 	rest := strings.ToLower(s)
-	if m := clockForm.FindStringSubmatch(s); m != nil {
+	if m := clockForm().FindStringSubmatch(s); m != nil {
 		rest = fmt.Sprintf("0%sd%sh%sm%ss", m[1], m[2], m[3], m[4])
 	}
 	var total float64
 	for {
-		m := durationPart.FindStringSubmatch(rest)
+		m := durationPart().FindStringSubmatch(rest)
 		if m == nil {
 			return 0, fmt.Errorf("%q is not a duration such as 90s, 1h30m or 01:30:00", s)
 		}

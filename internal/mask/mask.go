@@ -8,16 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"k8s.io/utils/cpuset"
-
 	"berth/internal/diag"
 )
-
-// Set is a set of CPU or GPU numbers. Its String is the kernel's list form, such as 0-3,8.
-type Set = cpuset.CPUSet
-
-// Of makes a set.
-func Of(members ...int) Set { return cpuset.New(members...) }
 
 // Highest is the highest number that a list may hold, since a few characters can name any number of
 // members. Linux itself stops at 8191.
@@ -63,13 +55,7 @@ func parseDigits(text, prefix string, base int, name string) (Set, error) {
 	if !ok || strings.ContainsAny(digits, "+-") {
 		return Set{}, fmt.Errorf("%q is not a %s mask", diag.Clip(text, 40), name)
 	}
-	var members []int
-	for bit := range value.BitLen() {
-		if value.Bit(bit) == 1 {
-			members = append(members, bit)
-		}
-	}
-	return Of(members...), nil
+	return Set{value.Bits()}, nil
 }
 
 // ParseWords reads one mask as the kernel and hwloc write it: words of 32 bits between commas, the
@@ -99,11 +85,11 @@ func ParseWords(text string) (Set, error) {
 }
 
 // Hex writes a set such as 0xfe00.
-func Hex(s Set) string { return "0x" + number(s).Text(16) }
+func Hex(s Set) string { return "0x" + s.number().Text(16) }
 
 // Binary writes a set with at least width digits.
 func Binary(s Set, width int) string {
-	digits := number(s).Text(2)
+	digits := s.number().Text(2)
 	return strings.Repeat("0", max(0, width-len(digits))) + digits
 }
 
@@ -111,15 +97,7 @@ func Binary(s Set, width int) string {
 func Width(sets ...Set) int {
 	width := 1
 	for _, s := range sets {
-		width = max(width, number(s).BitLen())
+		width = max(width, s.number().BitLen())
 	}
 	return (width + 3) / 4 * 4
-}
-
-func number(s Set) *big.Int {
-	n := new(big.Int)
-	for _, member := range s.UnsortedList() {
-		n.SetBit(n, member, 1)
-	}
-	return n
 }

@@ -61,11 +61,11 @@ func Read(text string, only Form) ([]Reading, error) {
 	var firstErr error
 	for _, form := range Forms {
 		groups := split(text, form)
-		meant := !slices.ContainsFunc(groups, func(group string) bool {
+		unlike := func(group string) bool {
 			group, _, _ = strings.Cut(group, "*")
 			return !shapes()[form].MatchString(group)
-		})
-		if only != form && (only != "" || !meant) {
+		}
+		if only != form && (only != "" || slices.ContainsFunc(groups, unlike)) {
 			continue
 		}
 		if reading, err := readAs(groups, form); err == nil {

@@ -31,6 +31,7 @@ type Options struct {
 	Threads  int           // of each core; 0 is 1
 	Tiles    bool          // each tile of a card is a GPU
 	Unbound  bool          // cores are only counted
+	Survey   bool          // look at every device, not only at the GPUs that can be used
 }
 
 // NoneReserved is [Options.Reserved] for no CPUs.
@@ -82,7 +83,7 @@ func Here(env environ.Env, grant *job.Grant, o Options) (*Node, error) {
 	}
 	n := &Node{Options: o, Allowed: mask.Of(allowed...), hardware: hardware(env)}
 	n.GPUs = gpu.Discover(n.hardware, env)
-	n.Machine = topo.ReadSysfs(n.hardware.Root, n.Allowed, string(n.GPUs.Vendor))
+	n.Machine = topo.ReadSysfs(n.hardware.Root, n.Allowed, topo.Interest{Vendor: string(n.GPUs.Vendor), DrivenGPUs: !o.Survey})
 	n.Machine.Renumber(n.GPUs.Indexes)
 	if grant != nil && !grant.SharedGPU && (!grant.Hearsay || !n.GPUs.Inherited) {
 		n.GPUs.Limit(grant.GPUs, grant.GPUIndexes)

@@ -23,9 +23,9 @@ type Part struct {
 	Warnings []string
 }
 
-// Place finds seat's part, and may change n's share to do so. r.Ranks may be 0, and launcher is the
-// launcher's own CPUs.
-func Place(n *probe.Node, seat job.Seat, r bind.Request, launcher mask.Set) (Part, error) {
+// Place finds seat's part, and may change n's share to do so. r.Ranks may be 0, and launcher gives the
+// launcher's own CPUs, or none if they cannot be seen.
+func Place(n *probe.Node, seat job.Seat, r bind.Request, launcher func() mask.Set) (Part, error) {
 	p := &placer{node: n, seat: seat, request: r, given: n.Allowed}
 	if r.Ranks == 0 {
 		p.request.Ranks = seat.Size
@@ -62,6 +62,7 @@ type placer struct {
 	seat    job.Seat
 	request bind.Request
 	given   mask.Set // this process's CPUs
+	unlike  bool     // other ranks may have been given others, so it can speak only for itself
 }
 
 // dealtGPUs reports whether the launcher has already shown this rank only its own.
@@ -102,18 +103,21 @@ func (p *placer) chooseGPUs() ([]bind.Slot, error) {
 }
 
 // pool returns the CPUs that the node's ranks are to divide, or false if this one keeps what it has.
-func (p *placer) pool(all []bind.Slot, launcher mask.Set) (mask.Set, bool) {
+func (p *placer) pool(all []bind.Slot, launcher func() mask.Set) (mask.Set, bool) {
 	masks := p.seat.Masks
 	switch {
 	case p.node.Unbound && p.seat.CPUs == job.BoundUnasked:
 		return p.given, false
 	case p.seat.CPUs == job.NotBound:
 		return p.given, true
-	case p.seat.CPUs == job.BoundUnasked && !launcher.IsEmpty():
-		return launcher, true
+	case p.seat.CPUs == job.BoundUnasked:
+		pool := launcher()
+		return pool, !pool.IsEmpty()
 	case len(masks) != p.Size || !masks[p.seat.Local].Equals(p.given):
 		// It has CPUs of its own only if every rank could have as many.
-		return p.given, p.given.Size()*max(2, p.Size) > launcher.Size()
+		whole := launcher()
+		p.unlike = p.given.Size() < whole.Size()
+		return p.given, p.given.Size()*max(2, p.Size) > whole.Size()
 	}
 	pool, total := mask.Of().Union(masks...), 0
 	for _, m := range masks {
@@ -172,11 +176,16 @@ func (p *placer) keepCores() error {
 	}
 	own := []bind.Slot{{GPUs: p.GPUs}}
 	p.node.Share.Divide(own, cores)
-	if p.Slot = own[0]; p.node.Share.Far(p.Slot) {
-		p.Warnings = append(p.Warnings, fmt.Sprintf("local rank %d keeps the CPUs that %s gave it, %s, though GPU %s is elsewhere; have the launcher bind nothing",
+	p.Slot = own[0]
+	p.warnIfFar()
+	return nil
+}
+
+func (p *placer) warnIfFar() {
+	if p.node.Share.Far(p.Slot) {
+		p.Warnings = append(p.Warnings, fmt.Sprintf("local rank %d keeps within the CPUs that %s gave it, %s, though GPU %s is elsewhere; have the launcher bind nothing, as with --bind-to none",
 			p.seat.Local, p.seat.Launcher, p.given, diag.List(p.node.Share.Labels(p.GPUs), 8)))
 	}
-	return nil
 }
 
 func (p *placer) divideCores(all []bind.Slot, pool mask.Set) (err error) {
@@ -195,6 +204,10 @@ func (p *placer) divideCores(all []bind.Slot, pool mask.Set) (err error) {
 		return err
 	}
 	p.Cores = all[own].Cores
+	if p.unlike && p.Cores != nil {
+		p.warnIfFar()
+		return nil
+	}
 	if p.seat.Local == 0 && !p.node.Unbound {
 		p.Warnings = append(p.Warnings, share.Remarks(all)...)
 	}

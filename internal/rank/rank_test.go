@@ -60,7 +60,7 @@ func place(t *testing.T, root, vars, given, launcher string) (got, said string) 
 		t.Fatal(err)
 	}
 	n.Reshare(list(given))
-	part, err := rank.Place(n, seat, bind.Request{GPUs: job.DefaultGPUs}, list(launcher))
+	part, err := rank.Place(n, seat, bind.Request{GPUs: job.DefaultGPUs}, func() mask.Set { return list(launcher) })
 	if err != nil {
 		return "", err.Error()
 	}
@@ -88,7 +88,7 @@ func TestARankCopesWithWhatItWasGiven(t *testing.T) {
 		{"srun -c7 gave cores in order", step + inOrder + "SLURM_LOCALID=0", "1-7", all, "0 49-55 7", ""},
 		{"and one GPU each", step + inOrder + "SLURM_LOCALID=5 ROCR_VISIBLE_DEVICES=2", "41-47", all, "2 17-23 7", ""},
 		{"near cores stay as given", two + masks + "0x0C0000,0x03000000 SLURM_LOCALID=0 ROCR_VISIBLE_DEVICES=2,3", "18-19", all, "2 18-19 2", ""},
-		{"masks that are not what it has", step + inOrder + "SLURM_LOCALID=0", "3-4", all, "0 3-4 2", "keeps the CPUs"},
+		{"masks that are not what it has", step + inOrder + "SLURM_LOCALID=0", "3-4", all, "0 3-4 2", "keeps within the CPUs"},
 		{"masks that overlap", two + masks + "0xFFFF000000000000 SLURM_LOCALID=1 ROCR_VISIBLE_DEVICES=0,1", "48-63", all, "1 56-63 8", ""},
 		{"a part of a node", two + "SLURM_CPU_BIND_TYPE=none SLURM_LOCALID=0 ROCR_VISIBLE_DEVICES=0,1", "1-4", all, "0 1-2 2", "no usable core is near GPU 0, 1"},
 		{"said by one rank", two + "SLURM_CPU_BIND_TYPE=none SLURM_LOCALID=1 ROCR_VISIBLE_DEVICES=0,1", "1-4", all, "1 3-4 2", ""},
@@ -98,7 +98,8 @@ func TestARankCopesWithWhatItWasGiven(t *testing.T) {
 		{"unless Slurm was asked", "SLURM_STEP_TASKS_PER_NODE=2 SLURM_GPUS_ON_NODE=1 SLURM_NTASKS_PER_GPU=2 SLURM_LOCALID=1 ROCR_VISIBLE_DEVICES=2", "16-19", "16-19", "2 18-19 2", ""},
 		{"Open MPI's default", openMPI, "1,65", all, "1 56-63 8", ""},
 		{"stays within mpirun's CPUs", openMPI, "1,65", "52-59", "1 56-59 4", ""},
-		{"the user's own choice", openMPI + "OMPI_MCA_hwloc_base_binding_policy=core", "1,65", all, "1 1 1", "keeps the CPUs"},
+		{"the user's own choice", openMPI + "OMPI_MCA_hwloc_base_binding_policy=core", "1,65", all, "1 1 1", "keeps within the CPUs"},
+		{"half the node for each of three", "MPI_LOCALRANKID=1 MPI_LOCALNRANKS=3", "0-31,64-95", all, "1 0-7 8", "local rank 1 keeps within"},
 		{"a resource set of jsrun", "JSM_NAMESPACE_LOCAL_RANK=4 JSM_NAMESPACE_LOCAL_SIZE=6 ROCR_VISIBLE_DEVICES=2", "16-17", all, "2 16-17 2", ""},
 		{"no count of ranks", "PALS_LOCAL_RANKID=1", all, all, "1 56-63 8", ""},
 		{"and no GPU to count by", "PALS_LOCAL_RANKID=1 ROCR_VISIBLE_DEVICES=", all, all, " 0-63 1", "give --ranks"},

@@ -2,11 +2,12 @@ package shell
 
 import (
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"berth/internal/lazy"
 )
 
 // A Hole is a place in a line where a value goes, classed by the quoting in force there.
@@ -26,7 +27,7 @@ const (
 const standIn = "+0"
 
 // sequence matches {1..9}, which bash expands only if nothing in it is quoted.
-var sequence = regexp.MustCompile(`\{[-+\w]+\.\.[-+\w]+(?:\.\.[-+\w]+)?\}`)
+var sequence = lazy.Regexp(`\{[-+\w]+\.\.[-+\w]+(?:\.\.[-+\w]+)?\}`)
 
 // Holes classes the places between the pieces of a line.
 func (p *Parser) Holes(pieces []string) ([]Hole, error) {
@@ -55,7 +56,7 @@ func (p *Parser) Holes(pieces []string) ([]Hole, error) {
 		}
 		if word, ok := node.(*syntax.Lit); ok {
 			start := int(word.Pos().Offset())
-			for _, at := range sequence.FindAllStringIndex(word.Value, -1) {
+			for _, at := range sequence().FindAllStringIndex(word.Value, -1) {
 				mark(start+at[0], start+at[1], evaluated)
 			}
 		}
@@ -107,7 +108,7 @@ func classOf(node syntax.Node) (class Hole, changes bool) {
 }
 
 var (
-	inert = regexp.MustCompile(`^[\w./+-]+$`)
+	inert = lazy.Regexp(`^[\w./+-]+$`)
 
 	// ErrWouldBeEvaluated is returned by [Hole.Fill] when no quoting can keep a value text.
 	ErrWouldBeEvaluated = errors.New("bash would evaluate it there")
@@ -120,7 +121,7 @@ func (h Hole) Fill(value string) (string, error) {
 		return quoteAlways(value), nil
 	case h == inDoubleQuotes:
 		return `"` + quoteAlways(value) + `"`, nil
-	case inert.MatchString(value):
+	case inert().MatchString(value):
 		return value, nil
 	case h == inSingleQuotes:
 		return "'" + quoteAlways(value) + "'", nil

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"berth/internal/lazy"
 )
 
 // Line is what can be told of a command line without running it.
@@ -164,7 +166,7 @@ func callOf(line string, expr *syntax.CallExpr) Call {
 	call := make(Call, len(expr.Args))
 	for i, arg := range expr.Args {
 		start, end := int(arg.Pos().Offset()), int(arg.End().Offset())
-		text, ok := literal(arg.Parts, bareEscape)
+		text, ok := literal(arg.Parts, bareEscape())
 		if !ok {
 			text = line[start:end]
 		}
@@ -174,8 +176,8 @@ func callOf(line string, expr *syntax.CallExpr) Call {
 }
 
 var (
-	bareEscape   = regexp.MustCompile(`\\(.)`)
-	quotedEscape = regexp.MustCompile("\\\\([$`\"\\\\])")
+	bareEscape   = lazy.Regexp(`\\(.)`)
+	quotedEscape = lazy.Regexp("\\\\([$`\"\\\\])")
 )
 
 // literal returns the text of a word that has no expansion in it. escape matches the backslashes
@@ -196,7 +198,7 @@ func literal(parts []syntax.WordPart, escape *regexp.Regexp) (string, bool) {
 			}
 			text.WriteString(part.Value)
 		case *syntax.DblQuoted:
-			inner, ok := literal(part.Parts, quotedEscape)
+			inner, ok := literal(part.Parts, quotedEscape())
 			if !ok {
 				return "", false
 			}

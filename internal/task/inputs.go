@@ -1,15 +1,15 @@
 package task
 
 import (
-	"regexp"
 	"strings"
 
+	"berth/internal/lazy"
 	"berth/internal/shell"
 )
 
 var (
-	numeric    = regexp.MustCompile(`^[-+.\d]*(?:[eE][-+]?\d+)?$`)
-	redirected = regexp.MustCompile(`(?:^|[^<])<\s*([^\s<>()|&;'"$]+)`)
+	numeric    = lazy.Regexp(`^[-+.\d]*(?:[eE][-+]?\d+)?$`)
+	redirected = lazy.Regexp(`(?:^|[^<])<\s*([^\s<>()|&;'"$]+)`)
 )
 
 // Paths returns the first limit different words of the commands that may name a script or an input
@@ -21,7 +21,7 @@ func Paths(commands []string, limit int) []string {
 		if option, value, ok := strings.Cut(word, "="); ok && !strings.Contains(option, "/") {
 			word = value
 		}
-		if len(paths) < limit && !seen[word] && !strings.HasPrefix(word, "-") && len(word) < 4096 && !numeric.MatchString(word) {
+		if len(paths) < limit && !seen[word] && !strings.HasPrefix(word, "-") && len(word) < 4096 && !numeric().MatchString(word) {
 			seen[word] = true
 			paths = append(paths, word)
 		}
@@ -35,7 +35,7 @@ func Paths(commands []string, limit int) []string {
 			}
 		}
 		if strings.Contains(command, "<") {
-			for _, m := range redirected.FindAllStringSubmatch(command, -1) {
+			for _, m := range redirected().FindAllStringSubmatch(command, -1) {
 				add(m[1])
 			}
 		}

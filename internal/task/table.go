@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
 	"berth/internal/diag"
+	"berth/internal/lazy"
 	"berth/internal/text"
 )
 
@@ -103,10 +103,10 @@ func (t *table) doubtHeader(above []string, wanted map[string]bool) {
 }
 
 func isNumber(cell string) bool {
-	return strings.ContainsAny(cell, "0123456789") && numeric.MatchString(cell)
+	return strings.ContainsAny(cell, "0123456789") && numeric().MatchString(cell)
 }
 
-var decimalComma = regexp.MustCompile(`^[-+]?\d+,\d+(?:[eE][-+]?\d+)?$`)
+var decimalComma = lazy.Regexp(`^[-+]?\d+,\d+(?:[eE][-+]?\d+)?$`)
 
 func (t *table) addRow(cells []string, wanted map[string]bool, separator rune, where func() string) error {
 	if len(cells) < len(t.columns) || filled(cells) > len(t.columns) {
@@ -123,7 +123,7 @@ func (t *table) addRow(cells []string, wanted map[string]bool, separator rune, w
 		}
 		if cell == "" {
 			t.warnings = []string{fmt.Sprintf("%s: {%s} is empty in this row, and is passed on as an empty word", where(), t.columns[i])}
-		} else if strings.Contains(cell, ",") && decimalComma.MatchString(cell) {
+		} else if strings.Contains(cell, ",") && decimalComma().MatchString(cell) {
 			t.warnings = []string{fmt.Sprintf("%s: {%s} is %s, which is passed on as it is; if that is a decimal comma, save the table with decimal points",
 				where(), t.columns[i], cell)}
 		}

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"berth/internal/diag"
+	"berth/internal/lazy"
 	"berth/internal/shell"
 )
 
@@ -25,9 +25,9 @@ type hole struct {
 }
 
 var (
-	braced = regexp.MustCompile(`\{\{[^{}]*\}\}|\{[^{}]*\}`)
+	braced = lazy.Regexp(`\{\{[^{}]*\}\}|\{[^{}]*\}`)
 	// Braces around anything else belong to the command: {a,b}, {1..9}, {print $1}, {"k": 1}.
-	placeholderLike = regexp.MustCompile(`^(?:[#%]|[\w[:^ascii:]]+(?:[.-][\w[:^ascii:]]+)*|)$`)
+	placeholderLike = lazy.Regexp(`^(?:[#%]|[\w[:^ascii:]]+(?:[.-][\w[:^ascii:]]+)*|)$`)
 )
 
 // pathEdits are the endings of a placeholder that take a path apart, as in GNU parallel.
@@ -68,7 +68,7 @@ func (v *values) template(s string, extra ...string) (template, error) {
 	}
 	var piece strings.Builder
 	done := 0
-	for _, at := range braced.FindAllStringIndex(s, -1) {
+	for _, at := range braced().FindAllStringIndex(s, -1) {
 		start, end := at[0], at[1]
 		name, doubled := s[start+1:end-1], s[start+1] == '{'
 		if doubled {
@@ -99,7 +99,7 @@ func (v *values) hole(name string, extra []string) (h hole, known, meant bool) {
 			if index, ok := v.index(base); ok {
 				return hole{name, index, e.edit}, true, true
 			}
-			meant = meant || placeholderLike.MatchString(base)
+			meant = meant || placeholderLike().MatchString(base)
 		}
 	}
 	if i := slices.Index(extra, name); i >= 0 {
@@ -121,7 +121,7 @@ func resembles(column, name string) bool {
 func bracedNames(texts []string) map[string]bool {
 	names := map[string]bool{}
 	for _, s := range texts {
-		for _, match := range braced.FindAllString(s, -1) {
+		for _, match := range braced().FindAllString(s, -1) {
 			names[match[1:len(match)-1]] = true
 			names[strings.TrimRight(match[1:len(match)-1], "/.")] = true
 		}

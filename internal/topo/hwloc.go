@@ -109,7 +109,7 @@ func (h *hwloc) addDomain(o *object) error {
 		assign(h.packages, cpus, id)
 	case "NUMANode":
 		// Memory with no CPUs of its own, such as HBM, is given those of the ordinary memory beside it.
-		for _, cpu := range cpus.UnsortedList() {
+		for _, cpu := range cpus.List() {
 			if old, ok := h.numa[cpu]; !ok || cmp.Or(cpus.Size()-h.numaSize[cpu], id-old) < 0 {
 				h.numa[cpu], h.numaSize[cpu] = id, cpus.Size()
 			}

@@ -14,6 +14,8 @@ const (
 
 var vendors = map[string]string{"10de": nvidia, "1002": amd, "8086": intel}
 
+var drivers = map[string][]string{nvidia: {"nvidia"}, amd: {"amdgpu"}, intel: {"i915", "xe"}}
+
 // consoleChips are ATI's parts that old servers have for their console.
 var consoleChips = []string{"4752", "5159", "515e"}
 

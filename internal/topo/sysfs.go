@@ -27,18 +27,25 @@ type sysfs struct {
 	nodes  map[int]mask.Set
 }
 
+// Interest says which devices are wanted.
+type Interest struct {
+	Vendor string // of the GPUs, or "" for whichever has the most
+	// DrivenGPUs leaves out all but the GPUs that Vendor's driver has, which spares reading hundreds of
+	// other devices.
+	DrivenGPUs bool
+}
+
 // ReadSysfs describes the machine whose /sys is under root. It cannot fail: what is unreadable is
-// left unknown, with a note. allowed are CPUs that are known to exist, and vendor, which may be "",
-// is the one whose GPUs are wanted.
-func ReadSysfs(root fs.FS, allowed mask.Set, vendor string) *Machine {
+// left unknown, with a note. allowed are CPUs that are known to exist.
+func ReadSysfs(root fs.FS, allowed mask.Set, want Interest) *Machine {
 	s := sysfs{Machine: &Machine{Latency: map[[2]int]int{}}, root: root, nodes: map[int]mask.Set{}}
 	s.Board, _ = s.text("sys/class/dmi/id/board_name") // many machines have none
 	online, _ := s.list(cpuDir + "online")
 	s.online = online.Union(allowed)
 	s.readNodes()
 	s.readCores()
-	s.readDevices()
-	s.keepVendor(vendor)
+	s.readDevices(s.addresses(want))
+	s.keepVendor(want.Vendor)
 	s.Renumber(nil)
 	s.applyBoard()
 	return s.Machine
@@ -75,9 +82,8 @@ func (s sysfs) number(name string) int {
 
 // numbered returns the numbers N of the entries prefix+N in dir, in order.
 func (s sysfs) numbered(dir, prefix string) (numbers []int) {
-	entries, _ := fs.ReadDir(s.root, path.Clean(dir)) // a kernel without the feature has no such folder
-	for _, entry := range entries {
-		rest, ok := strings.CutPrefix(entry.Name(), prefix)
+	for _, name := range s.names(dir) {
+		rest, ok := strings.CutPrefix(name, prefix)
 		if n, err := strconv.Atoi(rest); ok && err == nil {
 			numbers = append(numbers, n)
 		}
@@ -159,7 +165,7 @@ func (s sysfs) readCache(dir string, cpu int, caches map[int]int) {
 }
 
 func assign(ids map[int]int, cpus mask.Set, id int) {
-	for _, cpu := range cpus.UnsortedList() {
+	for _, cpu := range cpus.List() {
 		ids[cpu] = id
 	}
 }
@@ -171,11 +177,32 @@ func lookUp[K comparable](ids map[K]int, key K) int {
 	return Unknown
 }
 
-func (s sysfs) readDevices() {
-	entries, _ := fs.ReadDir(s.root, path.Clean(pciDir)) // some machines have no PCI
-	var failure error
+// addresses lists the PCI devices to look at.
+func (s sysfs) addresses(want Interest) (addresses []string) {
+	if want.DrivenGPUs {
+		for _, driver := range drivers[want.Vendor] {
+			addresses = append(addresses, s.names("sys/bus/pci/drivers/"+driver)...)
+		}
+		if addresses = slices.DeleteFunc(addresses, func(name string) bool { return !strings.Contains(name, ":") }); len(addresses) > 0 || want.Vendor == "" {
+			return addresses
+		}
+	}
+	return s.names(pciDir)
+}
+
+// names lists a folder. A machine without some feature has no folder for it.
+func (s sysfs) names(dir string) (names []string) {
+	entries, _ := fs.ReadDir(s.root, path.Clean(dir))
 	for _, entry := range entries {
-		id, dir := pciID{address: entry.Name()}, pciDir+entry.Name()
+		names = append(names, entry.Name())
+	}
+	return names
+}
+
+func (s sysfs) readDevices(addresses []string) {
+	var failure error
+	for _, address := range addresses {
+		id, dir := pciID{address: address}, pciDir+address
 		hex := func(name string) string {
 			text, err := s.text(dir + "/" + name)
 			if failure == nil {
@@ -184,7 +211,7 @@ func (s sysfs) readDevices() {
 			return strings.TrimPrefix(text, "0x")
 		}
 		if id.class = hex("class"); id.isNIC() {
-			s.NICs = append(s.NICs, s.device(id.address, s.interfaces(dir)))
+			s.NICs = append(s.NICs, s.device(id.address, strings.Join(append(s.names(dir+"/net"), s.names(dir+"/infiniband")...), " ")))
 		} else if id.mayBeGPU() {
 			if id.vendor, id.device = hex("vendor"), hex("device"); id.gpuVendor() != "" {
 				s.GPUs = append(s.GPUs, GPU{Device: s.device(id.address, ""), Vendor: id.gpuVendor()})
@@ -214,15 +241,4 @@ func (s sysfs) device(address, name string) Device {
 		}
 	}
 	return d
-}
-
-func (s sysfs) interfaces(dir string) string {
-	var names []string
-	for _, kind := range []string{"/net", "/infiniband"} {
-		entries, _ := fs.ReadDir(s.root, dir+kind)
-		for _, entry := range entries {
-			names = append(names, entry.Name())
-		}
-	}
-	return strings.Join(names, " ")
 }

@@ -36,7 +36,7 @@ func twoSockets(t *testing.T) *topo.Machine {
 
 var twoSocketsGPUs = []string{"0 0000:17:00.0 3 36-47,84-95", "1 0001:17:00.0 0 0-11,48-59"}
 
-func read(tree fs.FS) *topo.Machine { return topo.ReadSysfs(tree, mask.Of(0, 1), "") }
+func read(tree fs.FS) *topo.Machine { return topo.ReadSysfs(tree, mask.Of(0, 1), topo.Interest{}) }
 
 func TestSysfs(t *testing.T) {
 	want := twoSockets(t)
@@ -55,6 +55,10 @@ func TestSysfs(t *testing.T) {
 	same(t, "cards", fmt.Sprint(m.NICs), "[{ib0 0000:20:00.0 12-23,60-71 }]")
 	same(t, "latency", m.Latency[[2]int{0, 2}], 32)
 	same(t, "notes", m.Notes, []string(nil))
+
+	quick := topo.Interest{Vendor: "NVIDIA", DrivenGPUs: true}
+	same(t, "the driver's GPUs", places(topo.ReadSysfs(tree, mask.Of(), quick)), twoSocketsGPUs)
+	same(t, "with no driver's folder", places(topo.ReadSysfs(tree.Without("drivers"), mask.Of(), quick)), twoSocketsGPUs)
 }
 
 func TestCoresThatAlternateBetweenSocketsComeInHwlocsOrder(t *testing.T) {

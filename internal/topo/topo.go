@@ -58,7 +58,7 @@ func (m *Machine) CPUs() mask.Set { return CPUsOf(m.Cores) }
 
 // CPUsOf returns all the threads of the cores.
 func CPUsOf(cores []Core) mask.Set {
-	var cpus []int
+	cpus := make([]int, 0, 512) // on the stack, unless there are more
 	for _, core := range cores {
 		cpus = append(cpus, core.CPUs...)
 	}
@@ -66,8 +66,13 @@ func CPUsOf(cores []Core) mask.Set {
 }
 
 // CoresOf returns the cores that have any of the CPUs.
-func (m *Machine) CoresOf(cpus mask.Set) []Core {
-	return slices.DeleteFunc(slices.Clone(m.Cores), func(c Core) bool { return !slices.ContainsFunc(c.CPUs, cpus.Contains) })
+func (m *Machine) CoresOf(cpus mask.Set) (cores []Core) {
+	for _, core := range m.Cores {
+		if slices.ContainsFunc(core.CPUs, cpus.Contains) {
+			cores = append(cores, core)
+		}
+	}
+	return cores
 }
 
 // Span lists the packages, NUMA nodes and L3 caches that some cores are in, leaving out the unknown.

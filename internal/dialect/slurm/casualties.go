@@ -1,16 +1,15 @@
 package slurm
 
 import (
-	"regexp"
-
 	"berth/internal/hostlist"
+	"berth/internal/lazy"
 )
 
-var taskEnded = regexp.MustCompile(`^srun: error: (\S+): tasks? [-,\d]+: `)
+var taskEnded = lazy.Regexp(`^srun: error: (\S+): tasks? [-,\d]+: `)
 
 // Casualties lists the nodes on which a line of srun's says that a task has failed or been killed.
 func Casualties(line string) []string {
-	m := taskEnded.FindStringSubmatch(line)
+	m := taskEnded().FindStringSubmatch(line)
 	if m == nil {
 		return nil
 	}

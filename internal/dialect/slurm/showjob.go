@@ -3,16 +3,15 @@ package slurm
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"k8s.io/utils/cpuset"
-
 	"berth/internal/hostlist"
 	"berth/internal/job"
+	"berth/internal/lazy"
+	"berth/internal/mask"
 )
 
 // Job is what `scontrol -d show job` says of a running job.
@@ -31,10 +30,10 @@ type Node struct {
 // Values are not quoted and a job's name may hold anything, so each pattern is tied to the start of
 // its line.
 var (
-	nodesLine = regexp.MustCompile(`(?m)^ +Nodes=(\S+) CPU_IDs=(\S*) Mem=(\d+) GRES(?:_IDX)?=(\S*)`)
-	endLine   = regexp.MustCompile(`(?m)^ +StartTime=\S+ EndTime=(\S+)`)
-	noLimit   = regexp.MustCompile(`(?m)^ +RunTime=\S+ TimeLimit=UNLIMITED`)
-	gresItem  = regexp.MustCompile(`([^,(]+)(?:\(([^)]*)\))?`)
+	nodesLine = lazy.Regexp(`(?m)^ +Nodes=(\S+) CPU_IDs=(\S*) Mem=(\d+) GRES(?:_IDX)?=(\S*)`)
+	endLine   = lazy.Regexp(`(?m)^ +StartTime=\S+ EndTime=(\S+)`)
+	noLimit   = lazy.Regexp(`(?m)^ +RunTime=\S+ TimeLimit=UNLIMITED`)
+	gresItem  = lazy.Regexp(`([^,(]+)(?:\(([^)]*)\))?`)
 )
 
 // ParseJob reads the output of `scontrol -d show job`, whose times are in zone.
@@ -44,7 +43,7 @@ func ParseJob(out string, zone *time.Location) (Job, error) {
 	if next := strings.Index(out, "\nJobId="); next >= 0 {
 		out = out[:next]
 	}
-	for _, m := range nodesLine.FindAllStringSubmatch(out, -1) {
+	for _, m := range nodesLine().FindAllStringSubmatch(out, -1) {
 		node, err := parseNode(m[2], m[3], m[4])
 		if err != nil {
 			return Job{}, fmt.Errorf("in %q: %w", strings.TrimSpace(m[0]), err)
@@ -60,8 +59,8 @@ func ParseJob(out string, zone *time.Location) (Job, error) {
 	if len(j.Nodes) == 0 {
 		return Job{}, errors.New("it lists no nodes, so the job is not running")
 	}
-	j.Unlimited = noLimit.MatchString(out) // the end shown is then a year away
-	if m := endLine.FindStringSubmatch(out); m != nil && !j.Unlimited {
+	j.Unlimited = noLimit().MatchString(out) // the end shown is then a year away
+	if m := endLine().FindStringSubmatch(out); m != nil && !j.Unlimited {
 		j.End, _ = time.ParseInLocation("2006-01-02T15:04:05", m[1], zone) // "Unknown" leaves it zero
 	}
 	return j, nil
@@ -77,7 +76,7 @@ func parseNode(cpuIDs, mem, gres string) (Node, error) {
 		return Node{}, err
 	}
 	node := Node{Grant: job.Grant{CPUs: len(cpus), Mem: job.Size(mib) * job.MiB}}
-	for _, m := range gresItem.FindAllStringSubmatch(gres, -1) {
+	for _, m := range gresItem().FindAllStringSubmatch(gres, -1) {
 		fields := strings.Split(strings.TrimPrefix(m[1], "gres/"), ":")
 		switch fields[0] {
 		case "shard", "mps":
@@ -107,12 +106,7 @@ func parseNode(cpuIDs, mem, gres string) (Node, error) {
 	return node, nil
 }
 
-var hugeIndex = regexp.MustCompile(`\d{6}`)
-
 func parseIndexes(list string) ([]int, error) {
-	if hugeIndex.MatchString(list) {
-		return nil, fmt.Errorf("%q holds an impossible index", list)
-	}
-	set, err := cpuset.Parse(list)
+	set, err := mask.ParseList(list)
 	return set.List(), err
 }

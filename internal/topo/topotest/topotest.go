@@ -87,10 +87,12 @@ func Sysfs(m *topo.Machine) Tree {
 		switch gpu.Vendor {
 		case "NVIDIA":
 			place(gpu.Device, "0x030200", "0x10de")
+			t.Put("sys/bus/pci/drivers/nvidia/"+gpu.PCI+"/enable", 1)
 			t.Put("proc/driver/nvidia/gpus/"+gpu.PCI+"/information", fmt.Sprintf("Model: %s\nGPU UUID: GPU-%d\nDevice Minor: %[2]d", gpu.Name, gpu.Index))
 			t.Put(fmt.Sprint("dev/nvidia", gpu.Index), "").Put("dev/nvidiactl", "")
 		case "AMD":
 			place(gpu.Device, "0x038000", "0x1002")
+			t.Put("sys/bus/pci/drivers/amdgpu/"+gpu.PCI+"/enable", 1)
 			var domain, bus int
 			_, _ = fmt.Sscanf(gpu.PCI, "%x:%x", &domain, &bus) // the test wrote it
 			t.Put(fmt.Sprint("sys/devices/virtual/kfd/kfd/topology/nodes/", gpu.Index, "/properties"),
