@@ -99,7 +99,7 @@ func TestARankCopesWithWhatItWasGiven(t *testing.T) {
 		{"Open MPI's default", openMPI, "1,65", all, "1 56-63 8", ""},
 		{"stays within mpirun's CPUs", openMPI, "1,65", "52-59", "1 56-59 4", ""},
 		{"the user's own choice", openMPI + "OMPI_MCA_hwloc_base_binding_policy=core", "1,65", all, "1 1 1", "keeps within the CPUs"},
-		{"half the node for each of three", "MPI_LOCALRANKID=1 MPI_LOCALNRANKS=3", "0-31,64-95", all, "1 0-7 8", "local rank 1 keeps within"},
+		{"half the node for each of three", "MPI_LOCALRANKID=1 MPI_LOCALNRANKS=3", "0-31,64-95", all, "1 8-15 8", "local rank 1 keeps within"},
 		{"a resource set of jsrun", "JSM_NAMESPACE_LOCAL_RANK=4 JSM_NAMESPACE_LOCAL_SIZE=6 ROCR_VISIBLE_DEVICES=2", "16-17", all, "2 16-17 2", ""},
 		{"no count of ranks", "PALS_LOCAL_RANKID=1", all, all, "1 56-63 8", ""},
 		{"and no GPU to count by", "PALS_LOCAL_RANKID=1 ROCR_VISIBLE_DEVICES=", all, all, " 0-63 1", "give --ranks"},
