@@ -32,7 +32,7 @@ func (s *Share) Place(r Request) ([]Slot, error) {
 	if r.Ranks > MostRanks {
 		return nil, fmt.Errorf("%d ranks on one node are past the limit of %d", r.Ranks, MostRanks)
 	}
-	order, err := s.order(r.Order)
+	order, err := s.Order(r.Order)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +87,8 @@ func (s *Share) check(r Request, gpus int) error {
 	return nil
 }
 
-func (s *Share) order(order string) ([]int, error) {
+// Order returns the GPUs that ranks take, as [Request.Order] has them.
+func (s *Share) Order(order string) ([]int, error) {
 	gpus := s.AllGPUs()
 	switch order {
 	case ByGPU, "":

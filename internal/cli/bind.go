@@ -97,7 +97,11 @@ func (b *binding) run(ctx context.Context) (err error) {
 
 func (b *binding) plan() (err error) {
 	r := b.request
-	r.Ranks = cmp.Or(r.Ranks, max(1, bind.Capacity(len(b.node.Share.GPUs), r.GPUs)))
+	order, err := b.node.Share.Order(r.Order)
+	if err != nil && r.Ranks == 0 {
+		return err
+	}
+	r.Ranks = cmp.Or(r.Ranks, max(1, bind.Capacity(len(order), r.GPUs)))
 	b.node.FitTiles(r.Ranks, r.GPUs)
 	share := b.node.Share
 	if b.format == "map_cpu" && r.Cores == 0 && r.Ranks <= len(share.Cores) {

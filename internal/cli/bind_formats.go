@@ -53,6 +53,9 @@ func (b *binding) maskCPU(context.Context) (string, error) {
 
 // gpuNumbers returns each rank's GPUs as the job counts them.
 func (b *binding) gpuNumbers() (sets []mask.Set, err error) {
+	if b.here && (len(b.node.Share.GPUs) < len(b.node.Machine.GPUs) || b.node.GPUs.Partial()) {
+		b.Warn("this job has only some of the node's GPUs, so these numbers may be wrong on its other nodes; berth exec works on any part")
+	}
 	for _, slot := range b.slots {
 		var numbers []int
 		for _, gpu := range slot.GPUs {

@@ -75,7 +75,10 @@ func (e *execution) run(argv []string) error {
 		e.warnAll(node.Warnings)
 	}
 	part, err := rank.Place(node, seat, e.request, func() mask.Set {
-		cpus, _ := proc.AffinityOf(proc.Giver(seat.Entry)) // a launcher out of sight tells nothing
+		var cpus []int
+		if pid := proc.Giver(seat.Entry); pid > 0 { // it is 0 outside this PID namespace
+			cpus, _ = proc.AffinityOf(pid)
+		}
 		return mask.Of(cpus...)
 	})
 	if err != nil {
@@ -109,7 +112,7 @@ func (e *execution) warnOfLaunch(node *probe.Node, seat job.Seat, peersHidden bo
 }
 
 func (e *execution) checkSharing(node *probe.Node, part rank.Part) error {
-	if !e.request.GPUs.IsShare() || !part.Dealt && part.Size <= len(part.Order) {
+	if !part.Shares {
 		return nil
 	}
 	exclusive, err := node.Exclusive(e.env)

@@ -140,7 +140,7 @@ func (f *Fleet) Assemble(ctx context.Context) (agents []*Agent, backlog []Event,
 		}
 	}
 	if len(agents) == 0 {
-		hint := "the lines above say why; berth and the run's folder must be at the same paths on every node"
+		hint := "the lines above say why"
 		if len(waiting) == len(order) {
 			hint = "the launcher is still waiting: another step or run may hold the job's nodes, or one of them may be down"
 		}

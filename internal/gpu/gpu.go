@@ -68,6 +68,7 @@ type Set struct {
 	Indexes map[string]int
 
 	settings []string // variables that fix what the ids mean
+	open     int      // the devices that may be opened, whatever the list says
 }
 
 // Machine is where GPUs are looked for.
@@ -93,7 +94,7 @@ type hardware struct {
 // Discover finds the GPUs that a process with env may use.
 func Discover(m Machine, env environ.Env) Set {
 	found := choose([]hardware{findNVIDIA(m), findAMD(m), findIntel(m, env)}, env)
-	set := Set{Vendor: found.vendor, Devices: found.devices}
+	set := Set{Vendor: found.vendor, Devices: found.devices, open: len(found.devices)}
 	var own string
 	switch found.vendor {
 	case NVIDIA:
@@ -158,6 +159,18 @@ func (s *Set) Limit(count int, indexes []int) {
 		s.Devices = nil
 	}
 }
+
+// Strays reports whether an inherited list names a GPU outside these node-wide indexes, on a node where
+// nothing hides the other jobs'. A launcher that copies the first node's list to all will do that.
+func (s *Set) Strays(indexes []int) bool {
+	return s.Inherited && s.open > len(indexes) && slices.ContainsFunc(s.Devices, func(d Device) bool {
+		index, err := strconv.Atoi(d.ID)
+		return err == nil && d.Part == "" && !slices.Contains(indexes, index)
+	})
+}
+
+// Partial reports whether more devices may be opened than are in the set.
+func (s *Set) Partial() bool { return s.open > len(s.Devices) }
 
 // cards counts the parts of a card as one, as a scheduler may.
 func (s *Set) cards() int {

@@ -16,8 +16,10 @@ type Seat struct {
 	GPUs      int
 	Shared    bool // it was asked to put several ranks on one
 
-	CPUs  CPUDeal
-	Masks []mask.Set // the CPUs of each rank on the node, if the launcher says
+	// CPUCount, unless 0, is how many the ranks may use here, where nothing has confined them to those.
+	CPUCount int
+	CPUs     CPUDeal
+	Masks    []mask.Set // the CPUs of each rank on the node, if the launcher says
 }
 
 // CPUDeal is how a launcher has treated its ranks' CPUs.

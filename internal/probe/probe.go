@@ -83,6 +83,12 @@ func Here(env environ.Env, grant *job.Grant, o Options) (*Node, error) {
 	}
 	n := &Node{Options: o, Allowed: mask.Of(allowed...), hardware: hardware(env)}
 	n.GPUs = gpu.Discover(n.hardware, env)
+	if grant != nil && grant.Hearsay && grant.GPUs > 0 && len(grant.GPUIndexes) == grant.GPUs && n.GPUs.Strays(grant.GPUIndexes) {
+		listed := strings.Join(n.GPUs.IDs(), ",")
+		n.GPUs = gpu.Discover(n.hardware, env.Without(gpu.Variables...))
+		n.GPUs.Warnings = append(n.GPUs.Warnings, fmt.Sprintf("the inherited list names GPU %s, but on this node the job holds %s, which berth takes instead",
+			listed, mask.Of(grant.GPUIndexes...)))
+	}
 	n.Machine = topo.ReadSysfs(n.hardware.Root, n.Allowed, topo.Interest{Vendor: string(n.GPUs.Vendor), DrivenGPUs: !o.Survey})
 	n.Machine.Renumber(n.GPUs.Indexes)
 	if grant != nil && !grant.SharedGPU && (!grant.Hearsay || !n.GPUs.Inherited) {
@@ -203,11 +209,14 @@ func (n *Node) Notes() []string {
 			adrift = append(adrift, strconv.Itoa(card.Index))
 		}
 	}
-	if adrift == nil {
-		return n.Machine.Notes
+	notes := slices.Clone(n.Machine.Notes)
+	if adrift != nil {
+		notes = append(notes, fmt.Sprintf("nothing says which NUMA node GPU %s is on, so every core counts as near", diag.List(adrift, 8)))
 	}
-	return append(slices.Clone(n.Machine.Notes),
-		fmt.Sprintf("nothing says which NUMA node GPU %s is on, so every core counts as near", diag.List(adrift, 8)))
+	if n.Allowed.IsSubsetOf(n.Machine.Reserved) {
+		notes = append(notes, "every core that the job has is reserved, so those are used")
+	}
+	return notes
 }
 
 // Memory is what this process may use on the machine, within grant if that is not nil. It is 0 if

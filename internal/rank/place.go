@@ -20,6 +20,7 @@ type Part struct {
 	Order    []int
 	Size     int  // the number of ranks that was planned for
 	Dealt    bool // the launcher has hidden the other ranks' GPUs
+	Shares   bool // another rank may have the same GPU
 	Warnings []string
 }
 
@@ -32,6 +33,12 @@ func Place(n *probe.Node, seat job.Seat, r bind.Request, launcher func() mask.Se
 	}
 	if p.request.Ranks > 0 && seat.Local >= p.request.Ranks {
 		return Part{}, fmt.Errorf("%s, but there should be only %s on this node", seat.Entry, diag.Count(p.request.Ranks, "rank"))
+	}
+	if cores := len(n.Share.Cores); seat.CPUCount > 0 && cores > seat.CPUCount && !n.Unbound {
+		p.warnOnce("the job holds %d of %d cores and nothing says which, so ranks are not bound to cores", seat.CPUCount, cores)
+		n.Unbound = true
+		n.Reshare(topo.CPUsOf(n.Share.Cores[:seat.CPUCount]))
+		p.given, p.seat.CPUs = n.Allowed, job.NotBound
 	}
 	sized := p.request.Ranks > 0
 	if p.Dealt = p.dealtGPUs(); !p.Dealt {
@@ -65,14 +72,23 @@ type placer struct {
 	unlike  bool     // other ranks may have been given others, so it can speak only for itself
 }
 
+// warnOnce has one rank speak for the node.
+func (p *placer) warnOnce(format string, args ...any) {
+	if p.seat.Local == 0 {
+		p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
+	}
+}
+
 // dealtGPUs reports whether the launcher has already shown this rank only its own.
 func (p *placer) dealtGPUs() bool {
 	visible := len(p.node.Share.GPUs)
 	switch {
 	case !p.seat.DealsGPUs || visible == 0:
 		return false
-	case p.seat.GPUs > 0:
-		return visible < p.seat.GPUs || p.seat.Shared && visible == 1
+	case visible == 1 && (p.seat.Shared || p.seat.GPUs > 1):
+		return true
+	case p.seat.GPUs > 0: // longer lists would overlap, and are picked from like any other
+		return visible < p.seat.GPUs && visible*p.request.Ranks <= p.seat.GPUs
 	case visible == 1:
 		return p.request.Ranks != 1
 	}
@@ -83,13 +99,24 @@ func (p *placer) dealtGPUs() bool {
 func (p *placer) chooseGPUs() ([]bind.Slot, error) {
 	r, local := p.request, p.seat.Local
 	if r.Cores = 0; p.Dealt {
-		r.Ranks, r.Order, local = 1, bind.ByGPU, 0
+		if r.Order != bind.ByGPU && r.Order != "" {
+			p.warnOnce("%s has given each rank its GPUs, so --order has no effect", p.seat.Launcher)
+		}
+		if p.Shares = p.seat.Shared || r.GPUs.IsShare(); !p.Shares && p.seat.GPUs > 0 && p.Size > p.seat.GPUs {
+			p.warnOnce("%s has put %d ranks on %s", p.seat.Launcher, p.Size, diag.Count(p.seat.GPUs, "GPU"))
+			p.Shares = true
+		}
 		if r.GPUs == job.DefaultGPUs {
 			r.GPUs = job.GPUs(len(p.node.Share.GPUs)) * job.OneGPU
 		}
+		r.Ranks, r.Order = max(1, bind.Capacity(len(p.node.Share.GPUs), r.GPUs)), bind.ByGPU
+		local %= r.Ranks
 	}
 	slots, err := p.node.Share.Place(r)
-	if err != nil {
+	if visible := len(p.node.Share.GPUs); err != nil && !p.Dealt && visible < p.seat.GPUs {
+		return nil, diag.Errorf("%s shows several ranks the same %s, and berth cannot tell which ranks", p.seat.Launcher, diag.Count(visible, "GPU")).
+			Hint("let every rank see all of them, as with --gpu-bind=none")
+	} else if err != nil {
 		return nil, err
 	}
 	p.GPUs = slots[local].GPUs
@@ -98,6 +125,10 @@ func (p *placer) chooseGPUs() ([]bind.Slot, error) {
 	}
 	if p.Dealt {
 		return nil, nil
+	}
+	p.Shares = len(slots) > 1 && r.GPUs.IsShare() && slices.Equal(slots[0].GPUs, slots[1].GPUs)
+	if gpus := len(p.Order); r.GPUs == job.DefaultGPUs && p.seat.GPUs > 0 && p.seat.Size > 0 && gpus >= 2*len(slots) {
+		p.warnOnce("each rank gets one GPU, which leaves %d idle here; --gpus-per-rank %d would use them", gpus-len(slots), gpus/len(slots))
 	}
 	return slots, nil
 }
@@ -116,6 +147,9 @@ func (p *placer) pool(all []bind.Slot, launcher func() mask.Set) (mask.Set, bool
 	case len(masks) != p.Size || !masks[p.seat.Local].Equals(p.given):
 		// It has CPUs of its own only if every rank could have as many.
 		whole := launcher()
+		if !p.given.IsSubsetOf(whole) { // it is out of sight, or bound itself
+			whole = p.node.Machine.CPUs()
+		}
 		p.unlike = p.given.Size() < whole.Size()
 		return p.given, p.given.Size()*max(2, p.Size) > whole.Size()
 	}
@@ -183,7 +217,7 @@ func (p *placer) keepCores() error {
 
 func (p *placer) warnIfFar() {
 	if p.node.Share.Far(p.Slot) {
-		p.Warnings = append(p.Warnings, fmt.Sprintf("local rank %d keeps within the CPUs that %s gave it, %s, though GPU %s is elsewhere; have the launcher bind nothing, as with --bind-to none",
+		p.Warnings = append(p.Warnings, fmt.Sprintf("local rank %d keeps within the CPUs that %s gave it, %s, though GPU %s is elsewhere; have the launcher bind nothing, as with --bind-to none or --cpu-bind=none",
 			p.seat.Local, p.seat.Launcher, p.given, diag.List(p.node.Share.Labels(p.GPUs), 8)))
 	}
 }
@@ -205,6 +239,9 @@ func (p *placer) divideCores(all []bind.Slot, pool mask.Set) (err error) {
 	}
 	p.Cores = all[own].Cores
 	if p.unlike && p.Cores != nil {
+		if p.given.Size()*2 <= p.node.Machine.CPUs().Size() {
+			p.warnOnce("%s seems to have bound several ranks to the same CPUs, so cores may stay idle; have it bind nothing", p.seat.Launcher)
+		}
 		p.warnIfFar()
 		return nil
 	}

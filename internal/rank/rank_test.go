@@ -32,6 +32,7 @@ func TestTheInnermostLauncherCounts(t *testing.T) {
 		batch + "LOCAL_RANK=1":                                              "LOCAL_RANK 1 of 0",
 		step + "LOCAL_RANK=0":                                               "srun 0 of 3", // exported by the script
 		"SLURM_LOCALID=2 LOCAL_RANK=0":                                      "srun 2 of 0",
+		batch + "BERTH_LOCAL_RANK=3":                                        "berth 3 of 0",
 		"BERTH_LOCAL_RANK=3 LOCAL_RANK=1":                                   "LOCAL_RANK 1 of 0",
 	} {
 		seat, err := rank.Find(strings.Fields(env), srun)
@@ -100,6 +101,12 @@ func TestARankCopesWithWhatItWasGiven(t *testing.T) {
 		{"stays within mpirun's CPUs", openMPI, "1,65", "52-59", "1 56-59 4", ""},
 		{"the user's own choice", openMPI + "OMPI_MCA_hwloc_base_binding_policy=core", "1,65", all, "1 1 1", "keeps within the CPUs"},
 		{"half the node for each of three", "MPI_LOCALRANKID=1 MPI_LOCALNRANKS=3", "0-31,64-95", all, "1 8-15 8", "local rank 1 keeps within"},
+		{"a launcher that is bound itself", "MPI_LOCALRANKID=1 MPI_LOCALNRANKS=4", "57-63", "0", "1 57-63 7", ""},
+		{"a lone rank", "SLURM_STEP_TASKS_PER_NODE=1 SLURM_GPUS_ON_NODE=8 SLURM_LOCALID=0", all, all, "0 48-55 8", "--gpus-per-rank 8 would use them"},
+		{"lists that overlap", "SLURM_STEP_TASKS_PER_NODE=4 SLURM_GPUS_ON_NODE=4 SLURM_LOCALID=1 ROCR_VISIBLE_DEVICES=0,1", all, all, "", "several ranks the same 2 GPUs"},
+		{"PALS deals no such GPU", "PALS_LOCAL_RANKID=1 PALS_LOCAL_SIZE=4 ROCR_VISIBLE_DEVICES=0", all, all, "", "cannot fit"},
+		{"the first node's list", "SLURM_JOB_ID=1 SLURM_GPUS_ON_NODE=2 SLURM_STEP_GPUS=2,3 ROCR_VISIBLE_DEVICES=0,1 MPI_LOCALRANKID=0 MPI_LOCALNRANKS=2", all, all, "2 16-23 8", ""},
+		{"CPUs that nothing confines", two + "SLURM_CPUS_ON_NODE=4 SLURM_LOCALID=0 ROCR_VISIBLE_DEVICES=0,1", all, all, "0  2", "not bound to cores"},
 		{"a resource set of jsrun", "JSM_NAMESPACE_LOCAL_RANK=4 JSM_NAMESPACE_LOCAL_SIZE=6 ROCR_VISIBLE_DEVICES=2", "16-17", all, "2 16-17 2", ""},
 		{"no count of ranks", "PALS_LOCAL_RANKID=1", all, all, "1 56-63 8", ""},
 		{"and no GPU to count by", "PALS_LOCAL_RANKID=1 ROCR_VISIBLE_DEVICES=", all, all, " 0-63 1", "give --ranks"},

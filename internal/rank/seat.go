@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"berth/internal/environ"
 	"berth/internal/job"
@@ -34,8 +35,8 @@ const Torchrun = "torchrun"
 var launchers = []Launcher{
 	{Name: "jsrun", Local: "JSM_NAMESPACE_LOCAL_RANK", Size: "JSM_NAMESPACE_LOCAL_SIZE", Global: "JSM_NAMESPACE_RANK", DealsGPUs: true},
 	{Name: "Open MPI", Local: "OMPI_COMM_WORLD_LOCAL_RANK", Size: "OMPI_COMM_WORLD_LOCAL_SIZE", Global: "OMPI_COMM_WORLD_RANK", Complete: openMPI},
-	{Name: "PALS", Local: "PALS_LOCAL_RANKID", Size: "PALS_LOCAL_SIZE", Global: "PALS_RANKID", DealsGPUs: true},
-	{Name: "PALS", Local: "PMI_LOCAL_RANK", Size: "PMI_LOCAL_SIZE", Global: "PMI_RANK", DealsGPUs: true},
+	{Name: "PALS", Local: "PALS_LOCAL_RANKID", Size: "PALS_LOCAL_SIZE", Global: "PALS_RANKID", Complete: pals},
+	{Name: "PALS", Local: "PMI_LOCAL_RANK", Size: "PMI_LOCAL_SIZE", Global: "PMI_RANK", Complete: pals},
 	{Name: "MPICH", Local: "MPI_LOCALRANKID", Size: "MPI_LOCALNRANKS", Global: "PMI_RANK"},
 	{Name: "MVAPICH", Local: "MV2_COMM_WORLD_LOCAL_RANK", Size: "MV2_COMM_WORLD_LOCAL_SIZE", Global: "MV2_COMM_WORLD_RANK"},
 }
@@ -46,6 +47,11 @@ var (
 )
 
 func notBound(_ environ.Env, seat *job.Seat) { seat.CPUs = job.NotBound }
+
+// pals deals out only the tiles of Intel cards.
+func pals(env environ.Env, seat *job.Seat) {
+	seat.DealsGPUs = strings.Contains(env.Get("ZE_AFFINITY_MASK"), ".")
+}
 
 // openMPI tells the binding that version 4 applies by default from one that the user chose.
 func openMPI(env environ.Env, seat *job.Seat) {
@@ -59,16 +65,18 @@ func openMPI(env environ.Env, seat *job.Seat) {
 // Find reads the seat that the innermost launcher gave. schedulers are the launchers that may have
 // started any of the others. With no launcher at all, Launcher is "" and the process is alone.
 func Find(env environ.Env, schedulers ...Launcher) (job.Seat, error) {
-	all := slices.Concat(launchers, schedulers, []Launcher{torch, berth})
+	set := func(l Launcher) bool { return env.Get(l.Local) != "" }
+	all, byHand := slices.Concat(launchers, schedulers), []Launcher{torch, berth}
 	seat := job.Seat{Size: 1, Global: -1, CPUs: job.NotBound}
 	var err error
-	if i := slices.IndexFunc(all, func(l Launcher) bool { return env.Get(l.Local) != "" }); i >= 0 {
+	if i := slices.IndexFunc(all, set); i >= 0 {
 		seat, err = all[i].read(env)
 	}
-	// Scripts also export LOCAL_RANK by hand, and then all of a launcher's ranks may inherit the same.
-	byTorchrun := env.Has("TORCHELASTIC_RUN_ID")
-	if env.Get(torch.Local) != "" && (byTorchrun || seat.Local == 0 && seat.Size <= 1) {
-		if seat, err = torch.read(env); byTorchrun {
+	// Scripts export these by hand, and then all of a launcher's ranks may inherit the same. They count
+	// only under a launcher that has started one process.
+	byTorchrun := env.Has("TORCHELASTIC_RUN_ID") && set(torch)
+	if i := slices.IndexFunc(byHand, set); i >= 0 && (byTorchrun || seat.Local == 0 && seat.Size <= 1) {
+		if seat, err = byHand[i].read(env); byTorchrun {
 			seat.Launcher = Torchrun
 		}
 	}

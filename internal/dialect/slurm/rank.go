@@ -23,6 +23,8 @@ func CompleteSeat(env environ.Env, seat *job.Seat) {
 	seat.GPUs, _ = strconv.Atoi(env.Get("SLURM_GPUS_ON_NODE"))
 	seat.Shared = env.Has("SLURM_NTASKS_PER_GPU")
 	switch strings.TrimSuffix(env.Get("SLURM_CPU_BIND_TYPE"), ":") {
+	case "":
+		seat.CPUCount, _ = strconv.Atoi(env.Get("SLURM_CPUS_ON_NODE"))
 	case "none":
 		seat.CPUs = job.NotBound
 	case "mask_cpu":

@@ -75,7 +75,7 @@ func TestParseJobDoesNotGuess(t *testing.T) {
 	for want, out := range map[string]string{
 		"the job is not running": capture(t, "job-pending"),
 		"has no GPU count":       capture(t, "job", "2(IDX:0-1)", "all"),
-		"past the limit":       capture(t, "job", "CPU_IDs=0-3", "CPU_IDs=0-9999999999"),
+		"past the limit":         capture(t, "job", "CPU_IDs=0-3", "CPU_IDs=0-9999999999"),
 		"limit of 100000 names":  capture(t, "job", "node[1-2]", "node[1-200000]"),
 	} {
 		if _, err := ParseJob(out, time.UTC); err == nil || !strings.Contains(err.Error(), want) {
