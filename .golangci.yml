@@ -40,9 +40,9 @@ linters:
           files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/sched/**", "!**/internal/dialect/**", "!$test"]
           deny:
             - { pkg: berth/internal/sched/, desc: use the interface in sched }
-            - { pkg: berth/internal/dialect, desc: cli passes in what a dialect knows }
+            - { pkg: berth/internal/dialect/, desc: use the interface in dialect }
         pure:
-          files: ["**/internal/{dialect,job,pack,bind,mask,hostlist,diag}/**", "!$test"]
+          files: ["**/internal/{dialect,job,pack,bind,mask,check,script,site,hostlist,diag}/**", "!$test"]
           deny:
             - { pkg: os/exec, desc: these packages decide and start nothing }
             - { pkg: net, desc: these packages decide and start nothing }

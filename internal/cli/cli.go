@@ -76,7 +76,7 @@ berth packs tasks on every GPU of a Slurm job or a workstation.`,
 	})
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "put only JSON on standard output")
 	root.PersistentFlags().StringVar(&a.scheduler, "scheduler", "", "use `NAME` (slurm, pbs, lsf or local) in place of the one detected")
-	root.PersistentFlags().StringVar(&a.site, "site", "", "use the profile of the cluster with this `NAME`, or in this file")
-	root.AddCommand(a.runCommand(), a.execCommand(), a.logsCommand(), a.infoCommand(), a.topoCommand(), a.bindCommand(), a.maskCommand(), a.agentCommand())
+	root.PersistentFlags().StringVar(&a.site, "site", "", "use the profile of the cluster with this `NAME`, or in this file, or none, in place of the one recognised")
+	root.AddCommand(a.runCommand(), a.execCommand(), a.checkCommand(), a.siteCommand(), a.logsCommand(), a.infoCommand(), a.topoCommand(), a.bindCommand(), a.maskCommand(), a.agentCommand())
 	return root
 }

@@ -60,24 +60,13 @@ func topologyFlag(flags *pflag.FlagSet, file *string) {
 	flags.StringVar(file, "topology", "", "use the machine in `FILE`, as written by lstopo FILE.xml, in place of this one")
 }
 
-// loadSite returns the profile that the user named, or nil.
-func (a *app) loadSite() (*site.Profile, error) {
-	name, from, err := a.setting(a.site, "site", func(c config) string { return c.Site })
-	if err != nil || name == "" {
-		return nil, err
-	}
-	profile, err := site.Load(name)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", from, err)
-	}
-	return profile, nil
-}
-
 // withSite adds the site's kinds of node to o.
 func (a *app) withSite(o *probe.Options) (*site.Profile, error) {
-	profile, err := a.loadSite()
+	library := a.library()
+	library.NodesOnly = true
+	profile, err := a.loadSite(library)
 	if profile != nil {
-		o.Layouts = profile.Nodes
+		o.Layouts = profile.Layouts()
 	}
 	return profile, err
 }

@@ -96,8 +96,8 @@ func (m *masking) read(value string) ([]mask.Reading, error) {
 }
 
 func (m *masking) findMachine(here bool) error {
-	profile, err := m.loadSite()
-	if err != nil || m.file == "" && profile == nil && !here {
+	profile, err := m.withSite(&probe.Options{})
+	if err != nil || m.file == "" && (profile == nil || profile.Layouts() == nil) && !here {
 		return err
 	}
 	node, _, err := m.nodeToShow(m.file, probe.Options{})

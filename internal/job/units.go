@@ -116,6 +116,17 @@ func FormatDuration(d time.Duration) string {
 	}
 }
 
+// Plainly gives d exactly to the second, in a form that ParseDuration reads, such as 48h or 1h30m.
+func Plainly(d time.Duration) string {
+	var text string
+	for _, unit := range []string{"h", "m", "s"} {
+		if n := d / durationUnits[unit]; n > 0 || text == "" && unit == "s" {
+			text, d = text+strconv.Itoa(int(n))+unit, d%durationUnits[unit]
+		}
+	}
+	return text
+}
+
 // toFloat converts digits that a pattern has matched. Too many of them give +Inf, which the
 // callers' range checks refuse.
 func toFloat(digits string) float64 {

@@ -12,6 +12,7 @@ import (
 	"berth/internal/environ"
 	"berth/internal/job"
 	"berth/internal/proc"
+	"berth/internal/site"
 )
 
 // Scheduler is one scheduler, as seen from this process's environment.
@@ -26,6 +27,13 @@ type Scheduler interface {
 	JobLife(ctx context.Context, id string) proc.Life
 	// SubmitLine is a command that runs line, which is bash, in a job with GPUs.
 	SubmitLine(line string) string
+}
+
+// Describer is a [Scheduler] that can tell of its cluster.
+type Describer interface {
+	// Version is "" if the scheduler is not installed.
+	Version(ctx context.Context) string
+	Describe(ctx context.Context) (*site.Profile, error)
 }
 
 // Presence is how this host stands to a scheduler.

@@ -101,6 +101,17 @@ func ArgvCalls(argv []string) []Call {
 	return unwrap(nil, call)
 }
 
+// Wrappers counts the words of argv that come before the program that it runs in the end.
+func Wrappers(argv []string) int {
+	if wrappers[path.Base(argv[0])] == nil {
+		return 0
+	}
+	if calls := ArgvCalls(argv); len(calls) > 0 {
+		return len(argv) - len(calls[0])
+	}
+	return len(argv)
+}
+
 // The parser recurses on every operator, and deeply on brackets, so a line with more of them than this
 // could exhaust the stack.
 const (

@@ -120,6 +120,18 @@ func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
 	return end + 1, data[:end], nil
 }
 
+// Kind names the encoding or the format of a file that starts with head, unless it is plain bytes of text.
+func Kind(head []byte) string {
+	head = head[:min(len(head), 64)]
+	switch kind := binaryKind(head); {
+	case kind != "" || wideEncoding(head) == nil:
+		return kind
+	case bytes.Contains(head[:min(len(head), 4)], []byte{0, 0}):
+		return "UTF-32"
+	}
+	return "UTF-16"
+}
+
 func binaryKind(head []byte) string {
 	for magic, kind := range map[string]string{
 		"PK\x03\x04":       "a spreadsheet, Word document or zip archive",

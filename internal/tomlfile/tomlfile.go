@@ -21,7 +21,12 @@ func Decode(name string, in io.Reader, into any) error {
 	if err != nil {
 		return err
 	}
-	err = toml.NewDecoder(strings.NewReader(content)).DisallowUnknownFields().Decode(into)
+	return Parse(name, content, into)
+}
+
+// Parse is [Decode] for text that has been read.
+func Parse(name, content string, into any) error {
+	err := toml.NewDecoder(strings.NewReader(content)).DisallowUnknownFields().Decode(into)
 	if strict, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := strict.Errors[0].Position()
 		return fmt.Errorf("%s:%d: unknown setting %s", name, line, strings.Join(strict.Errors[0].Key(), "."))

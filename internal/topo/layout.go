@@ -16,27 +16,27 @@ import (
 // a real one what sysfs does not say. Core n has CPU n, and its further threads follow all the cores'
 // first.
 type Layout struct {
-	Name string `toml:"name"`
+	Name string `toml:"name,omitempty"`
 	// Board names one that berth knows, which then gives everything but Name and Reserved.
-	Board    string `toml:"board"`
-	Reserved string `toml:"reserved"` // a list of cores
+	Board    string `toml:"board,omitempty"`
+	Reserved string `toml:"reserved,omitempty"` // a list of cores
 
-	Packages  int `toml:"packages"`
-	NUMANodes int `toml:"numa_nodes"`
-	L3Caches  int `toml:"l3_caches"`
-	Cores     int `toml:"cores"`
-	Threads   int `toml:"threads_per_core"`
+	Packages  int `toml:"packages,omitempty"`
+	NUMANodes int `toml:"numa_nodes,omitempty"`
+	L3Caches  int `toml:"l3_caches,omitempty"`
+	Cores     int `toml:"cores,omitempty"`
+	Threads   int `toml:"threads_per_core,omitempty"`
 
-	GPUVendor string      `toml:"gpu_vendor"`
-	GPUModel  string      `toml:"gpu_model"`
-	GPUTiles  int         `toml:"gpu_tiles"`
-	GPUs      []LayoutGPU `toml:"gpus"` // by index
+	GPUVendor string      `toml:"gpu_vendor,omitempty"`
+	GPUModel  string      `toml:"gpu_model,omitempty"`
+	GPUTiles  int         `toml:"gpu_tiles,omitempty"`
+	GPUs      []LayoutGPU `toml:"gpus,omitempty"` // by index
 }
 
 // LayoutGPU is a GPU of a [Layout].
 type LayoutGPU struct {
-	PCI   string `toml:"pci"` // may be ""
-	Cores string `toml:"cores"`
+	PCI   string `toml:"pci,omitempty"` // may be ""
+	Cores string `toml:"cores,omitempty"`
 }
 
 //go:embed boards.toml

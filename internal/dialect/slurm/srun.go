@@ -1,4 +1,4 @@
-// Package slurm knows Slurm's spelling: its variables, its srun lines and what its commands print.
+// Package slurm knows Slurm's spelling: its directives, its variables, its srun lines and what its commands print.
 // It starts nothing.
 package slurm
 
@@ -10,27 +10,11 @@ import (
 	"strings"
 
 	"berth/internal/diag"
+	"berth/internal/dialect"
 	"berth/internal/job"
+	"berth/internal/script"
 	"berth/internal/shell"
 )
-
-// srun's options that take a value, which may be the next word.
-const shortWithValue = "AbBcCdDeFGiJLmMnNopqrStTwWx"
-
-var longWithValue = strings.Fields(`account acctg-freq begin chdir cluster-constraint clusters comment
-	constraint container core-spec cores-per-socket cpu-bind cpu_bind cpu-freq cpus-per-gpu cpus-per-task
-	deadline dependency distribution epilog error exclude export extra-node-info gpu-bind gpu-freq gpus
-	gpus-per-node gpus-per-socket gpus-per-task gres gres-flags het-group hint input job-name jobid
-	licenses mail-type mail-user mem mem-bind mem-per-cpu mem-per-gpu mincpus mpi network nodefile
-	nodelist nodes ntasks ntasks-per-core ntasks-per-gpu ntasks-per-node ntasks-per-socket open-mode
-	output partition profile prolog qos relative reservation signal sockets-per-node task-epilog
-	task-prolog threads threads-per-core time time-min tmp tres-bind tres-per-task wait wckey
-	accel-bind bb bbf extra gid mcs-label msg-timeout prefer priority segment switches thread-spec uid`)
-
-var longNames = map[byte]string{
-	'n': "ntasks", 'N': "nodes", 'c': "cpus-per-task", 'G': "gpus",
-	'D': "chdir", 'i': "input", 'o': "output", 'e': "error", 't': "time",
-}
 
 // effects are the options that change what a program does, and how to get each without srun.
 var effects = []struct{ option, instead string }{
@@ -109,27 +93,16 @@ func mebibytes(value string) int {
 
 // srunOptions reads the options of a call, and returns the index of the program that it starts.
 func srunOptions(call shell.Call) (program int, options map[string]string) {
-	options = map[string]string{}
-	i := 1
-	for ; i < len(call) && strings.HasPrefix(call[i].Text, "-"); i++ {
-		word := call[i].Text
-		if word == "--" {
-			return i + 1, options
-		}
-		var name, value string
-		var wantsNext bool
-		if long, ok := strings.CutPrefix(word, "--"); ok {
-			name, value, ok = strings.Cut(long, "=")
-			wantsNext = !ok && slices.Contains(longWithValue, name)
-		} else if at := strings.IndexAny(word, shortWithValue); at > 0 {
-			name, value = longNames[word[at]], word[at+1:]
-			wantsNext = value == ""
-		}
-		if wantsNext && i+1 < len(call) {
-			i++
-			value = call[i].Text
-		}
-		options[name] = value
+	p := parser{table: srunTable(), Header: dialect.NewHeader(script.New("", ""), keyword)}
+	for _, word := range call[1:] {
+		p.words = append(p.words, script.Word{Text: word.Text})
 	}
-	return i, options
+	for more := true; more && len(p.words) > 0; {
+		more = p.next()
+	}
+	options = map[string]string{}
+	for _, o := range p.options {
+		options[o.Name] = o.Value.Text
+	}
+	return len(call) - len(p.words), options
 }

@@ -1,0 +1,146 @@
+// Package check says whether a batch script will be accepted, whether it will work, and what it will cost.
+//
+// An error means that the job will be refused, or will certainly not do what its author meant. Whatever
+// has an innocent reading is at most a warning, since a false error is worse than a miss.
+package check
+
+import (
+	"cmp"
+	"slices"
+
+	"berth/internal/diag"
+	"berth/internal/dialect"
+	"berth/internal/job"
+	"berth/internal/script"
+	"berth/internal/site"
+)
+
+// Checker holds what is the same for every script.
+type Checker struct {
+	Dialects []*dialect.Dialect
+	// Portable is the one among them that any scheduler takes.
+	Portable *dialect.Dialect
+	// Target is the one that the scripts are for, or nil to go by each one's directives.
+	Target *dialect.Dialect
+	Site   *site.Profile // or nil
+	// Installed tells what this machine has of a dialect's scheduler.
+	Installed func(*dialect.Dialect) Installation
+	// IsDir looks for a log's folder.
+	IsDir func(path string) bool
+}
+
+// Installation is a scheduler as it is here. It is zero if there is none.
+type Installation struct {
+	Version string
+	SetUp   bool          // and so the one that will take the script
+	Profile *site.Profile // what it says of itself, or nil
+	// Given are the parts of a request that the environment supplies.
+	Given []dialect.Field
+}
+
+// Result is the verdict on one script.
+type Result struct {
+	File    *script.File
+	Dialect *dialect.Dialect // nil if it has no directives
+	// Request is nil if the scheduler would refuse the directives, or they are more than one can hold.
+	Request *job.Request
+	// Job is the request in its site's terms, or nil with Request. Its site may be an empty one.
+	Job      *site.Job
+	Price    *site.Price // or nil
+	Findings diag.Findings
+}
+
+// An inspection is the checking of one script.
+type inspection struct {
+	*Checker
+	*dialect.Header
+	dialect   *dialect.Dialect
+	installed Installation
+	site      *site.Profile
+	result    *Result
+}
+
+// Check reads and checks a script.
+func (c *Checker) Check(f *script.File) *Result {
+	r := &Result{File: f}
+	lines := map[*dialect.Dialect][]script.Line{}
+	for _, d := range c.Dialects {
+		lines[d] = dialect.LinesOf(f, d)
+	}
+	if r.Dialect = c.choose(lines); r.Dialect == nil {
+		r.Findings = c.withoutDirectives(f)
+		return r
+	}
+	in := &inspection{Checker: c, dialect: r.Dialect, installed: c.Installed(r.Dialect), result: r}
+	facts := in.facts()
+	in.Header = r.Dialect.Read(f, facts)
+	refused := in.Worst() == diag.Refused
+	in.checkOtherDirectives(lines)
+	if !refused && !in.Mixed {
+		in.checkAtSite(&facts)
+	}
+	if refused { // what it asks for is then not known
+		in.Request = job.Request{MaxNodes: 1 << 30}
+	}
+	in.checkLogs(facts)
+	in.checkBody(lines, facts)
+	r.Findings = in.settle()
+	return r
+}
+
+// choose prefers the target's dialect if the script has any of it, and otherwise the one that it has most of.
+func (c *Checker) choose(lines map[*dialect.Dialect][]script.Line) *dialect.Dialect {
+	most := slices.MaxFunc(c.Dialects, func(a, b *dialect.Dialect) int { return len(lines[a]) - len(lines[b]) })
+	if len(lines[c.Target]) > 0 || len(lines[most]) == 0 {
+		return c.Target
+	}
+	return most
+}
+
+// withoutDirectives lets each dialect say whether some line was meant as one of its own.
+func (c *Checker) withoutDirectives(f *script.File) (found diag.Findings) {
+	for _, d := range c.Dialects {
+		found = append(found, slices.DeleteFunc(d.Read(f, dialect.Facts{}).Findings, func(f *diag.Finding) bool {
+			return f.Rule != "misspelt-directive" && f.Rule != "bad-directive"
+		})...)
+	}
+	found.Add(diag.Warning, "no-directives", f.Lines[0].Span, "this script has no directives, so berth cannot tell which scheduler it is for").
+		Hint("name one with --scheduler")
+	return silence(f, found, nil)
+}
+
+// facts also picks the site whose rules apply.
+func (in *inspection) facts() dialect.Facts {
+	in.site = cmp.Or(in.Site, in.installed.Profile, &site.Profile{})
+	if in.site.Scheduler != "" && in.site.Scheduler != in.dialect.Name && in.dialect != in.Portable {
+		in.site = &site.Profile{}
+	}
+	p := in.site
+	facts := dialect.Facts{
+		Version: cmp.Or(in.installed.Version, p.Version), Options: p.Options, JobWide: p.Style == site.JobWide, MemUnit: job.Size(p.MemUnit),
+		MemPer: map[string]job.Per{"slot": job.PerTask, "host": job.PerNode, "job": job.PerJob}[p.MemPer],
+	}
+	facts.Sure = in.installed.SetUp || in.installed.Version == "" && p.Scheduler != "" && p.Sure("scheduler")
+	return facts
+}
+
+// settle puts the findings in order, without those that are silenced.
+func (in *inspection) settle() diag.Findings {
+	found := silence(in.File, in.Findings, in.site.Quiet)
+	slices.SortStableFunc(found, func(a, b *diag.Finding) int { return a.Start - b.Start })
+	return slices.CompactFunc(found, func(a, b *diag.Finding) bool { return a.Span == b.Span && a.Message == b.Message })
+}
+
+// Repair makes every safe repair, also those that only show once others are made.
+func (c *Checker) Repair(f *script.File) (repaired *Result, mended int) {
+	const mostRounds = 10
+	repaired = c.Check(f)
+	for range mostRounds {
+		text, count := repaired.Findings.Repair(repaired.File.Text)
+		if text == repaired.File.Text {
+			break
+		}
+		repaired, mended = c.Check(script.New(f.Name, text)), mended+count
+	}
+	return repaired, mended
+}

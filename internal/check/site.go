@@ -1,0 +1,189 @@
+package check
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"berth/internal/diag"
+	"berth/internal/dialect"
+	"berth/internal/job"
+	"berth/internal/lazy"
+	"berth/internal/site"
+)
+
+// checkAtSite holds the request against the site, prices it, and adds what is known of its queue to facts.
+func (in *inspection) checkAtSite(facts *dialect.Facts) {
+	p, queues := in.site, in.Request.Queues
+	if in.dialect == in.Portable && queues == nil { // the queue is not the default, but one that fits
+		p = &site.Profile{}
+	}
+	if p.Historical {
+		in.Add(diag.Note, "site-rule", in.At(), "%s is historical, and may no longer run as its profile says", p.Name).Hint("berth site show %s gives its sources", p.Key)
+	}
+	// A job that names several queues runs in any that takes it, and may cost as much as the dearest.
+	before := in.Findings
+	var best diag.Findings
+	for i, queue := range append(slices.Clone(queues), "")[:max(1, len(queues))] {
+		in.Findings = nil
+		j := p.In(queue, in.Request, in.Header)
+		in.checkQueue(j, queue)
+		price := j.Price()
+		fits, fitted := !in.Worst().IsError(), !best.Worst().IsError()
+		if i == 0 || fits && (!fitted || price != nil && (in.result.Price == nil || price.Amount > in.result.Price.Amount)) {
+			best, in.result.Job, in.result.Price = in.Findings, j, price
+		}
+	}
+	in.Findings = append(before, best...)
+	j := in.result.Job
+	in.result.Request, in.Request = &j.Request, j.Request
+	if price := in.result.Price; price != nil && price.Saving != "" {
+		in.Add(diag.Note, "price", in.At(dialect.Field(price.Cause)), "%s", price.Saving).Hint("ask only for what the job uses")
+	}
+	facts.WholeNodes = j.Whole()
+	facts.SharedNodes = !j.Whole() && j.Queue.Allocation == site.Shared && p.Sure("allocation") && j.Queue.Sure("allocation")
+	if j.Node.LaidOut() {
+		facts.Machine, _ = j.Node.Machine() // it was checked as it was loaded
+	}
+	if in.dialect != in.Portable { // whose required options are filled in as it is submitted
+		in.checkRequired(p)
+		in.checkMounts(p)
+	}
+}
+
+func (in *inspection) checkQueue(j *site.Job, name string) {
+	p, r := j.Site, j.Request
+	if name != "" && !p.HasQueue(name) && p.Queues != nil {
+		var names []string
+		for _, q := range p.Queues {
+			names = append(names, q.Name)
+		}
+		f := in.Add(diag.Refused.If(p.Live), "unknown-queue", in.At(dialect.Queue), "%s has no queue %s, as far as berth knows", p.Name, name)
+		if f.Hint("its queues are %s", diag.List(names, 12)); p.Live {
+			f.Message = "there is no queue " + name + " here"
+		} else if p.HasQueue("") && len(names) == 1 {
+			f.Hint("its jobs name none")
+		}
+	}
+	if len(j.Kinds) == 0 && j.Queue.Nodes != nil && r.GPUType != "" {
+		in.Add(diag.Refused.If(p.Sure("gpu_type")), "over-limit", in.At(dialect.GPUs), "queue %s has no GPUs of type %s", j.Queue.Name, r.GPUType).Hint("berth site show lists what it has")
+	}
+	in.checkLimits(j, j.Queue, "queue "+j.Queue.Name)
+	in.checkLimits(j, j.QOS, "QOS "+j.QOS.Name)
+	in.checkNode(j)
+	if _, highest := r.Array.Bounds(); p.MaxIndex > 0 && highest > p.MaxIndex {
+		in.Add(diag.Refused.If(p.Sure("max_array_index")), "over-limit", in.At(dialect.Array), "index %d is past the highest that is allowed here, %d", highest, p.MaxIndex).
+			Hint("put the commands in a file for berth run")
+	}
+	if in.dialect != in.Portable {
+		in.checkRules(j)
+	}
+	onGPUs := len(j.Kinds) > 0 && !slices.ContainsFunc(j.Kinds, func(n site.Node) bool { return n.GPUCount == 0 }) || p.Queues == nil && strings.Contains(strings.ToLower(name), "gpu")
+	if onGPUs && name != "" && !r.GPUs.Asked() && !(r.Exclusive && p.Queues == nil) && !slices.ContainsFunc(in.Findings, func(f *diag.Finding) bool { return f.Rule == "gpu-not-asked" }) {
+		in.Add(diag.Warning, "gpu-not-asked", in.At(dialect.Queue), "%s is a queue for GPUs, and the job asks for none, so it may get none", name).Hint("ask for a number of GPUs")
+	}
+}
+
+func (in *inspection) checkLimits(j *site.Job, q site.Queue, what string) {
+	over := func(key string, field dialect.Field, asked any, bound string, limit any) {
+		f := in.Add(diag.Refused.If(j.Site.Sure(key) && q.Sure(key)), "over-limit", in.At(field), "%s allows %s %v, and the job asks for %v", what, bound, limit, asked)
+		if f.Hint("change the request, or choose another queue; berth site show lists them"); f.Severity < diag.Refused {
+			f.Message += " (the limit is unverified)"
+		}
+	}
+	for _, c := range []struct {
+		key          string
+		field        dialect.Field
+		asked, limit int64
+		noun         string
+	}{{"max_nodes", dialect.Nodes, j.Nodes, q.MaxNodes, "node"}, {"max_cpus", dialect.CPUs, j.CPUs, q.MaxCPUs, "CPU"}, {"max_gpus", dialect.GPUs, j.GPUs, q.MaxGPUs, "GPU"}} {
+		if c.limit > 0 && c.asked > c.limit && (c.field != dialect.Nodes || int64(j.Request.Nodes) > c.limit || j.Request.MaxNodes == 0) {
+			over(c.key, c.field, c.asked, "up to", diag.Count(int(c.limit), c.noun))
+		}
+	}
+	if j.Nodes < q.MinNodes {
+		over("min_nodes", dialect.Nodes, j.Nodes, "no fewer than", diag.Count(int(q.MinNodes), "node"))
+	}
+	switch asked, most := j.Request.Time, j.MaxTime(q); {
+	case asked <= 0:
+	case most > 0 && asked > most:
+		if q.Tiers != nil {
+			what += " at this size"
+		}
+		over("max_time", dialect.Time, job.Plainly(asked), "up to", job.Plainly(most))
+	case asked < time.Duration(q.MinTime):
+		over("min_time", dialect.Time, job.Plainly(asked), "no less than", job.Plainly(time.Duration(q.MinTime)))
+	case asked == most && most > 2*time.Hour:
+		in.Add(diag.Note, "backfill", in.At(dialect.Time), "this is the longest that %s allows, so the job will seldom fit a gap between others", what).
+			Hint("a limit near what it really takes usually starts sooner")
+	}
+	for _, name := range q.Forbidden {
+		if o := in.Find(name); o != nil {
+			in.Add(diag.Refused.If(j.Site.Sure("forbidden") && q.Sure("forbidden")), "unsupported", o.Span, "%s refuses %s", what, o.Shown).Hint("remove it")
+		}
+	}
+}
+
+func (in *inspection) checkNode(j *site.Job) {
+	for _, e := range j.Excess() {
+		field := map[string]dialect.Field{"gpu_count": dialect.GPUs, "cpus": dialect.CPUs, "memory": dialect.Mem, "disk": dialect.Scratch}[e.Key]
+		show := func(n int64) string {
+			if noun, counted := map[dialect.Field]string{dialect.GPUs: "GPU", dialect.CPUs: "CPU"}[field]; counted {
+				return diag.Count(int(n), noun)
+			}
+			return job.Size(n).String() + " of " + e.Key
+		}
+		f := in.Add(diag.Refused.If(j.Site.Sure(e.Key) && j.Node.Sure(e.Key)), "over-limit", in.At(field), "the job needs %s on a node, and one of %s has %s for jobs",
+			show(e.Asked), cmp.Or(j.Queue.Name, j.Site.Name), show(e.Of))
+		if f.Hint("ask for less, for more nodes, or for another queue"); f.Severity < diag.Refused {
+			f.Message += " (the limit is unverified)"
+		}
+	}
+	if first := append(j.Kinds, j.Node)[0]; j.Excess() == nil && first.Memory > 0 && j.Node.Memory > first.Memory && j.Mem > job.Size(j.Nodes)*job.Size(first.Memory) {
+		in.Add(diag.Note, "larger-node", in.At(dialect.Mem), "this is more than the %s of the queue's ordinary nodes, so the job waits for a larger one", job.Size(first.Memory)).
+			Hint("ask for at most %s on a node if that will do", job.Size(first.Memory))
+	}
+}
+
+func (in *inspection) checkRules(j *site.Job) {
+	v := j.Values()
+	for _, rule := range j.Site.Rules {
+		if (rule.Queues == nil || slices.Contains(rule.Queues, j.Queue.Name)) && rule.When.Holds(v) {
+			severity := map[string]diag.Severity{"": diag.Refused, "error": diag.Refused, "warning": diag.Warning}[rule.Severity]
+			in.Add(severity.If(!rule.Unverified && j.Site.Sure("rule")), rule.ID, in.At(dialect.Field(rule.At)), "%s", rule.Message.Fill(v)).
+				Hint("%s", cmp.Or(rule.Hint.Fill(v), "see the site's guide"))
+		}
+	}
+}
+
+func (in *inspection) checkRequired(p *site.Profile) {
+	for _, name := range p.Required {
+		if _, given := in.Option(name); !given && !slices.Contains(in.installed.Given, dialect.Field(name)) {
+			in.Add(diag.Refused.If(p.Sure("required")), "required-option", in.At(), "%s requires every job to give its %s", p.Name, strings.TrimLeft(name, "-")).
+				Hint("add it to the directives, unless you give it on the command line")
+		}
+	}
+}
+
+var project = lazy.Regexp(`^[\w.-]+`)
+
+// checkMounts looks for paths on file systems that the job has not asked to see.
+func (in *inspection) checkMounts(p *site.Profile) {
+	for _, m := range p.Mounts {
+		listed, _ := in.Option(m.Option)
+		said := strings.Split(listed, "+")
+		for _, line := range in.File.Lines {
+			at := strings.Index(line.Text, m.Path)
+			if at < 0 || !line.IsCommand() || at > 0 && !strings.ContainsAny(line.Text[at-1:at], ` ="':`) {
+				continue
+			}
+			owner := project().FindString(line.Text[at+len(m.Path):])
+			if name := m.Name + "/" + owner; owner != "" && !slices.Contains(said, name) && !(m.OwnIsThere && owner == in.Request.Account) {
+				said = append(said, name)
+				in.Add(diag.Warning, "missing-storage", line.Part(at, at+len(m.Path)+len(owner)), "the job will not see %s%s, as %s does not name it", m.Path, owner, m.Option).
+					Hint("write %s=%s", m.Option, strings.TrimPrefix(strings.Join(said, "+"), "+"))
+			}
+		}
+	}
+}

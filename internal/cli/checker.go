@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"berth/internal/check"
+	"berth/internal/diag"
+	"berth/internal/dialect"
+	"berth/internal/dialect/berth"
+	"berth/internal/dialect/lsf"
+	"berth/internal/dialect/pbs"
+	"berth/internal/dialect/slurm"
+	"berth/internal/sched"
+	"berth/internal/script"
+	"berth/internal/site"
+)
+
+var dialects = []*dialect.Dialect{slurm.Dialect, pbs.Dialect, lsf.Dialect, berth.Dialect}
+
+func dialectNamed(name string) *dialect.Dialect {
+	if i := slices.IndexFunc(dialects, func(d *dialect.Dialect) bool { return d.Name == name }); i >= 0 {
+		return dialects[i]
+	}
+	return nil
+}
+
+// checkerFor is one that knows a site, or with nil none, and nothing of this machine.
+func checkerFor(p *site.Profile) *check.Checker {
+	c := &check.Checker{
+		Dialects: dialects, Portable: berth.Dialect, Site: p,
+		Installed: func(*dialect.Dialect) check.Installation { return check.Installation{} },
+		IsDir:     func(path string) bool { info, err := os.Stat(path); return err == nil && info.IsDir() },
+	}
+	if p != nil {
+		c.Target = dialectNamed(p.Scheduler)
+	}
+	return c
+}
+
+// newChecker asks this machine's scheduler at most once, and only if a script is in its dialect.
+func (a *app) newChecker(ctx context.Context) (*check.Checker, error) {
+	profile, err := a.loadSite(a.library())
+	if err != nil {
+		return nil, err
+	}
+	if _, err := a.chooseScheduler(); err != nil {
+		return nil, err
+	}
+	named, _, _ := a.chosenSite()                                                                     // loadSite has read it
+	forced, _, _ := a.setting(a.scheduler, "scheduler", func(c config) string { return c.Scheduler }) // and chooseScheduler this
+	c := checkerFor(profile)
+	if d := dialectNamed(forced); d != nil && c.Target == nil {
+		c.Target = d
+	}
+	asked := map[*dialect.Dialect]check.Installation{}
+	c.Installed = func(d *dialect.Dialect) check.Installation {
+		found, done := asked[d]
+		if !done {
+			// What is installed here says nothing of a site that was named.
+			if named == "" && forced != a.thisMachine().Name() {
+				found = a.installation(ctx, d, profile == nil)
+			}
+			for variable, field := range slurm.GivenBy {
+				if d == slurm.Dialect && a.env.Get(variable) != "" {
+					found.Given = append(found.Given, field)
+				}
+			}
+			asked[d] = found
+		}
+		return found
+	}
+	return c, nil
+}
+
+// liveLimit bounds the wait for a scheduler, since a check can do without it.
+const liveLimit = 10 * time.Second
+
+func (a *app) installation(ctx context.Context, d *dialect.Dialect, withLimits bool) (found check.Installation) {
+	scheduler, known := a.schedulerNamed(d.Name)
+	describer, ok := scheduler.(sched.Describer)
+	if !known || !ok {
+		return found
+	}
+	ctx, cancel := context.WithTimeout(ctx, liveLimit)
+	defer cancel()
+	if found.Version, found.SetUp = describer.Version(ctx), scheduler.Presence() != sched.Absent; found.SetUp && withLimits {
+		var err error
+		if found.Profile, err = describer.Describe(ctx); err != nil {
+			a.Warn(fmt.Sprintf("%v; its limits are not checked", err))
+		}
+	}
+	return found
+}
+
+// explain prints a rule's page, with what berth says of its example.
+func (c *checking) explain(id string) error {
+	if id == "all" {
+		var rows [][]string
+		for _, r := range check.Rules() {
+			rows = append(rows, []string{r.ID, r.Summary})
+		}
+		return c.Table(rows)
+	}
+	rule := check.Explain(id)
+	if rule == nil {
+		return diag.Errorf("there is no rule %q", id).Hint("%s", check.RuleHint(id)).Hint("a site's own rules are in berth site show --toml")
+	}
+	if c.json {
+		return c.JSON(map[string]string{"rule": rule.ID, "summary": rule.Summary, "text": rule.Text, "example": rule.Example})
+	}
+	var page strings.Builder
+	fmt.Fprintf(&page, "%s: %s\n\n%s\n", rule.ID, rule.Summary, rule.Text)
+	if rule.Example != "" {
+		var profile *site.Profile
+		command := "berth check job.sh"
+		if rule.Site != "" {
+			profile, _ = site.Library{}.Load(rule.Site) // it comes with berth
+			command += " --site " + rule.Site
+		}
+		r := checkerFor(profile).Check(script.New("job.sh", rule.Example+"\n"))
+		r.Findings, r.Job, r.Price = slices.DeleteFunc(r.Findings, func(f *diag.Finding) bool { return f.Rule != id }), nil, nil
+		var shown strings.Builder
+		fmt.Fprintf(&shown, "$ cat job.sh\n%s\n$ %s\n", strings.NewReplacer("\r", "^M", script.ByteOrderMark, "<BOM>").Replace(rule.Example), command)
+		_ = c.Verdict(&shown, r) // a builder takes everything
+		fmt.Fprintf(&page, "\n    %s\n", strings.ReplaceAll(strings.TrimSpace(shown.String()), "\n", "\n    "))
+	}
+	_, err := c.Out.WriteString(page.String())
+	return err
+}

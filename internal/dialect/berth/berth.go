@@ -1,0 +1,214 @@
+// Package berth knows berth's own directives, which are the flags of berth submit.
+package berth
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"berth/internal/diag"
+	"berth/internal/dialect"
+	"berth/internal/job"
+	"berth/internal/script"
+)
+
+const name, keyword = "berth", "#BERTH"
+
+// Dialect is the portable one.
+var Dialect = &dialect.Dialect{
+	Name: name, Title: "berth", Keyword: keyword, Variables: []string{"BERTH_"},
+	Spelling: map[dialect.Meaning][]string{dialect.ArrayIndex: {"BERTH_ARRAY_INDEX"}},
+	Read:     read, Write: write,
+}
+
+// Options are all that there are. Only exclusive takes no value.
+var Options = strings.Fields("nodes gpus gpus-per-node cpus mem gpu-type scratch-size exclusive time queue qos account name array after module conda container continue")
+
+func read(f *script.File, _ dialect.Facts) *dialect.Header {
+	h := dialect.NewHeader(f, keyword)
+	h.CheckStart(false)
+	for _, text := range h.Scan(dialect.Placement{}) {
+		if !strings.HasPrefix(f.At(text), "_") { // as in a comment on BERTH_PORT
+			words, _ := h.Words(text, dialect.Quoting{LongOptions: true})
+			readLine(h, words)
+		}
+	}
+	for _, o := range h.Resolve(func(name string) dialect.Repeat {
+		if name == "module" || name == "after" {
+			return dialect.AllCount
+		}
+		return dialect.LastCounts
+	}) {
+		apply(h, o)
+	}
+	r := &h.Request
+	if total, perNode := h.Find("gpus"), h.Find("gpus-per-node"); total != nil && perNode != nil {
+		n, _ := dialect.Number(total.Value.Text)
+		each, _ := dialect.Number(perNode.Value.Text)
+		if each > 0 && n%each == 0 && (r.Nodes == 0 || r.Nodes == n/each) {
+			r.Nodes, r.GPUs = n/each, job.Each(job.PerNode, each)
+		} else if h.Worst() < diag.Refused {
+			h.Add(diag.Refused, "counts-disagree", dialect.Later(total, perNode).Span, "--gpus, --gpus-per-node and --nodes do not agree").Hint("leave one out")
+		}
+	}
+	return h
+}
+
+func readLine(h *dialect.Header, words []script.Word) {
+	for len(words) > 0 {
+		word := words[0]
+		if !strings.HasPrefix(word.Text, "-") {
+			h.Stray(words, diag.Refused)
+			return
+		}
+		words = words[1:]
+		option, value, attached := strings.Cut(strings.TrimPrefix(word.Text, "--"), "=")
+		o := dialect.Option{Span: word.Span, Name: option, Shown: "--" + option, Value: script.Word{Span: word.Span, Text: value}}
+		switch {
+		case !slices.Contains(Options, option):
+			f := h.Add(diag.Refused, "unknown-option", word.Span, "%s has no option %s", keyword, diag.Clip(strings.Split(word.Text, "=")[0], 30))
+			if f.Hint("the options are --%s", strings.Join(Options, ", --")); strings.HasSuffix(option, "-per-task") {
+				f.Hint("that is for a task file, which berth run --dry-run checks")
+			} else if near := diag.Nearest(option, Options); near != "" {
+				f.Hint("did you mean --%s?", near)
+			}
+			return
+		case attached && strings.HasSuffix(h.File.At(word.Span), value):
+			o.Value.Start = word.End - len(value)
+		case !attached && option != "exclusive" && len(words) > 0 && !strings.HasPrefix(words[0].Text, "--"):
+			o.Value, o.Span, words = words[0], word.To(words[0].Span), words[1:]
+		}
+		h.Options = append(h.Options, o)
+	}
+}
+
+func apply(h *dialect.Header, o *dialect.Option) {
+	r, text := &h.Request, o.Value.Text
+	if o.Name != "exclusive" && text == "" {
+		h.Refuse(o, "bad-value", "one")
+		return
+	}
+	if h.Unfilled(o, diag.Refused, diag.Warning) {
+		return
+	}
+	size := func() job.Amount {
+		n, err := job.ParseSize(text)
+		if err != nil {
+			h.Add(diag.Refused, "bad-size", o.Value.Span, "%v", err).Hint("write a size such as 500M or 90G")
+		} else if n == 0 {
+			return job.Amount{Per: job.WholeNode}
+		}
+		return job.Each(job.PerNode, n)
+	}
+	switch o.Name {
+	case "nodes":
+		r.Nodes = h.Count(o, 1)
+	case "gpus":
+		r.GPUs = job.Each(job.PerJob, h.Count(o, 0))
+	case "gpus-per-node":
+		r.GPUs, h.Where[dialect.GPUs] = job.Each(job.PerNode, h.Count(o, 0)), o.Span
+	case "cpus":
+		r.CPUs = job.Each(job.PerJob, h.Count(o, 1))
+	case "mem":
+		r.Mem = size()
+	case "scratch-size":
+		r.Scratch, h.Where[dialect.Scratch] = size(), o.Span
+	case "time":
+		var err error
+		if r.Time, err = job.ParseDuration(text); err != nil {
+			h.Add(diag.Refused, "bad-time", o.Value.Span, "%v", err).Hint("write a time such as 90m, 2h or 01:30:00")
+		}
+	case "array":
+		var ok bool
+		if r.Array, ok = job.ParseArray(text); !ok {
+			h.Refuse(o, "bad-array", "indexes such as 1-10, 0,3,7 or 1-99:2%4")
+		}
+	case "after":
+		for id := range strings.SplitSeq(text, ",") {
+			r.After = append(r.After, job.Dependency{On: job.Succeeded, Job: id})
+		}
+	case "exclusive":
+		r.Exclusive = true
+	case "continue":
+		r.Continue = h.Count(o, 0)
+	case "queue":
+		r.Queues = strings.Split(text, ",")
+	case "module":
+		r.Modules = append(r.Modules, text)
+	default:
+		*texts(r)[o.Name] = text
+	}
+}
+
+func texts(r *job.Request) map[string]*string {
+	return map[string]*string{"name": &r.Name, "account": &r.Account, "qos": &r.QOS, "gpu-type": &r.GPUType, "conda": &r.Conda, "container": &r.Container}
+}
+
+func write(r job.Request, _ dialect.Facts) dialect.Written {
+	w := dialect.Begin(keyword)
+	for _, option := range Options {
+		if text := texts(&r)[option]; text != nil {
+			w.Text(dialect.Field(option), "--"+option+" ", *text)
+		}
+	}
+	w.Text(dialect.Queue, "--queue ", strings.Join(r.Queues, ","))
+	writeShape(w, r)
+	if r.Time > 0 {
+		w.Add("--time %s", job.Plainly(r.Time+time.Second-1))
+	} else if r.Time == job.NoLimit {
+		w.Lose(dialect.Time, "a job cannot ask for no limit, and gets the queue's")
+	}
+	w.Text(dialect.Array, "--array ", r.Array.Indexes()+r.Array.Limit())
+	for _, d := range r.After {
+		if d.On == job.Succeeded {
+			w.Text("after", "--after ", d.Job)
+		} else {
+			w.Lose("after", "a job can wait only for another to succeed")
+		}
+	}
+	for _, module := range r.Modules {
+		w.Text("module", "--module ", module)
+	}
+	if r.Continue > 0 {
+		w.Add("--continue %d", r.Continue)
+	}
+	w.LoseText("constraint", r.Constraint)
+	w.LoseText("folder", r.Dir)
+	w.LoseText(dialect.Output, r.Output)
+	w.LoseText(dialect.Error, r.Error)
+	w.LoseText(dialect.Mail, dialect.MailEvents(r.Mail, ", ", "begin", "end", "fail")+r.MailTo)
+	w.Natives(r, name)
+	return *w
+}
+
+func writeShape(w *dialect.Written, r job.Request) {
+	if r.MaxNodes > 0 {
+		w.Lose(dialect.Nodes, "the number of nodes cannot be a range, and is the least")
+		r.MaxNodes = 0
+	}
+	t := r.Totals()
+	if r.Nodes > 0 || t.Nodes > 1 || t.Nodes == 1 && max(t.CPUs, t.GPUs) > 1 {
+		w.Add("--nodes %d", t.Nodes)
+	}
+	if r.GPUs.Per == job.PerNode {
+		w.Add("--gpus-per-node %d", r.GPUs.N)
+	} else if r.GPUs.Per = min(r.GPUs.Per, job.PerJob); w.OnEachNode(dialect.GPUs, r.GPUs, t.GPUs, 1) > 0 {
+		w.Add("--gpus %d", t.GPUs)
+	}
+	if t.CPUs > 0 {
+		w.Add("--cpus %d", t.CPUs)
+	} else if r.CPUs.Asked() {
+		w.Lose(dialect.CPUs, "the number of CPUs depends on the site, or on how the job is spread")
+	}
+	if r.Mem.Per == job.WholeNode {
+		w.Add("--mem 0")
+	} else if n := w.OnEachNode(dialect.Mem, r.Mem, int64(t.Mem), t.Nodes); n > 0 {
+		w.Add("--mem %s", w.Size(dialect.Mem, job.Size(n), job.KiB))
+	}
+	if n := w.OnEachNode(dialect.Scratch, r.Scratch, int64(t.Scratch), t.Nodes); n > 0 {
+		w.Add("--scratch-size %s", w.Size(dialect.Scratch, job.Size(n), job.KiB))
+	}
+	if r.Exclusive {
+		w.Add("--exclusive")
+	}
+}

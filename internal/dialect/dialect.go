@@ -1,0 +1,145 @@
+// Package dialect is what berth needs of a way to write batch scripts, and the parts that their readers
+// and writers share. Its subpackages know each one's rules, and start nothing.
+package dialect
+
+import (
+	"slices"
+	"strings"
+
+	"berth/internal/diag"
+	"berth/internal/job"
+	"berth/internal/script"
+	"berth/internal/topo"
+)
+
+// Dialect is one scheduler's directives and variables.
+type Dialect struct {
+	Name    string // as --scheduler spells it
+	Title   string // as people do
+	Keyword string // such as #SBATCH
+	// Variables are the prefixes of those that it sets in a job.
+	Variables []string
+	// Spelling gives its variable for each meaning that it has one for.
+	Spelling map[Meaning][]string
+	// Obeys lists the dialects whose directives its scheduler reads as well.
+	Obeys []string
+
+	// Read follows the scheduler's own rules.
+	Read func(*script.File, Facts) *Header
+	// CheckSteps, if not nil, adds findings on the calls of the scheduler's launcher.
+	CheckSteps func(*Header, Facts)
+	// TasksOnANode, if not nil, is how many copies of its program a command starts on each node. It is 0 if
+	// that is not known, or the command is not the scheduler's launcher.
+	TasksOnANode func(*Header, *script.Command) int
+	// MakesLogFolders, if not nil, reports whether the scheduler is known to.
+	MakesLogFolders func(Facts) bool
+	// Write returns directives that ask for a request, and says what they could not.
+	Write func(job.Request, Facts) Written
+}
+
+// Meaning is what a job's variable tells.
+type Meaning int
+
+// The meanings that dialects have in common.
+const (
+	JobID Meaning = iota
+	JobName
+	SubmitDir
+	ArrayIndex
+	Hosts
+)
+
+// Facts are what a site adds to a dialect. Each is zero where it is not known.
+type Facts struct {
+	Version string // of the scheduler
+	// Sure is true if this is known to be the scheduler that will take the script.
+	Sure    bool
+	Options []string // that the site has added
+	// JobWide is true where PBS takes totals, and no select.
+	JobWide bool
+	// MemUnit and MemPer settle what LSF leaves to its site.
+	MemUnit job.Size
+	MemPer  job.Per
+
+	// These are of the job's queue, and so known only once the header has been read.
+	WholeNodes, SharedNodes bool
+	Machine                 *topo.Machine
+}
+
+// Header is a script's directives as its scheduler reads them.
+type Header struct {
+	diag.Findings
+	File    *script.File
+	Request job.Request
+	// Options are in the order written, each under its usual name.
+	Options []Option
+	// Where gives the option that each part of the request comes from.
+	Where map[Field]diag.Span
+	// Mixed is true if the job has unlike parts, which the request cannot hold.
+	Mixed bool
+
+	keyword string
+	first   diag.Span // directive
+}
+
+// Field names a part of a request. Profiles use the same names.
+type Field string
+
+// The fields that findings point at.
+const (
+	Account Field = "account"
+	Queue   Field = "queue"
+	QOS     Field = "qos"
+	Nodes   Field = "nodes"
+	CPUs    Field = "cpus"
+	GPUs    Field = "gpus"
+	Mem     Field = "mem"
+	Scratch Field = "scratch"
+	Time    Field = "time"
+	Array   Field = "array"
+	Mail    Field = "mail"
+	Output  Field = "output"
+	Error   Field = "error"
+)
+
+// NewHeader is one with no directives yet.
+func NewHeader(f *script.File, keyword string) *Header {
+	return &Header{File: f, Where: map[Field]diag.Span{}, keyword: keyword, first: f.Lines[0].Span}
+}
+
+// At is the place of the first of the fields or options that the script has, or else of its first directive.
+func (h *Header) At(fields ...Field) diag.Span {
+	for _, field := range fields {
+		if at, ok := h.Where[field]; ok {
+			return at
+		}
+		if o := h.Find(string(field)); o != nil {
+			return o.Span
+		}
+	}
+	return h.first
+}
+
+// Option returns the value of an option, and whether the script gives it or the field of that name.
+func (h *Header) Option(name string) (value string, given bool) {
+	if o := h.Find(name); o != nil {
+		return o.Value.Text, true
+	}
+	_, given = h.Where[Field(name)]
+	return "", given
+}
+
+// Uses reports whether a line that is no comment has the text.
+func (h *Header) Uses(text string) bool {
+	return strings.Contains(h.File.Text, text) && slices.ContainsFunc(h.File.Lines, func(l script.Line) bool { return l.IsCommand() && strings.Contains(l.Text, text) })
+}
+
+// Find returns the option of that name that counts, or nil.
+func (h *Header) Find(name string) *Option {
+	for i := len(h.Options) - 1; i >= 0; i-- {
+		if o := &h.Options[i]; o.Name == name && !o.Overruled {
+			return o
+		}
+	}
+	return nil
+}

@@ -1,0 +1,138 @@
+package pbs
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"berth/internal/dialect"
+	"berth/internal/job"
+)
+
+func write(r job.Request, facts dialect.Facts) dialect.Written {
+	w := dialect.Begin(keyword)
+	if r.Name == "" || jobName().MatchString(r.Name) {
+		w.Text("name", "-N ", r.Name)
+	} else {
+		w.Lose("name", "a job's name may have only letters, digits and . - _ +")
+	}
+	if facts.JobWide {
+		w.Text(dialect.Account, "-P ", r.Account)
+	} else {
+		w.Text(dialect.Account, "-A ", r.Account)
+	}
+	w.Text(dialect.Queue, "-q ", append(slices.Clone(r.Queues), "")[0])
+	if len(r.Queues) > 1 {
+		w.Lose(dialect.Queue, "a job has one queue, so only the first is kept")
+	}
+	w.LoseText(dialect.QOS, r.QOS)
+	w.LoseText("constraint", r.Constraint)
+	w.LoseText("GPU type", r.GPUType)
+	w.LoseText("folder", r.Dir)
+	var inChunks string
+	r.Native = slices.DeleteFunc(slices.Clone(r.Native), func(n job.Native) bool {
+		is := n.Dialect == name && strings.HasPrefix(n.Text, inChunk) && !facts.JobWide
+		if is && !strings.Contains(inChunks+":", n.Text+":") {
+			inChunks += n.Text
+		}
+		return is
+	})
+	if facts.JobWide {
+		writeTotals(w, r)
+	} else {
+		writeSelect(w, r, inChunks)
+	}
+	if r.Time > 0 {
+		w.Add("-l walltime=%s", dialect.HMS(r.Time))
+	} else if r.Time == job.NoLimit {
+		w.Lose(dialect.Time, "a job cannot ask for no limit, and gets the queue's")
+	}
+	writeArray(w, r.Array)
+	var after []string
+	for _, d := range r.After {
+		after = append(after, dialect.Key(outcomes, d.On)+":"+d.Job)
+	}
+	if after != nil {
+		w.Text("after", "-W ", "depend="+strings.Join(after, ","))
+	}
+	w.Path(dialect.Output, "-o ", r.Output, tokens)
+	w.Path(dialect.Error, "-e ", r.Error, tokens)
+	w.Text(dialect.Mail, "-m ", dialect.MailEvents(r.Mail, "", "b", "e", "a"))
+	w.Text(dialect.Mail, "-M ", r.MailTo)
+	w.Natives(r, name)
+	w.LoseSetUp(r)
+	return *w
+}
+
+func writeArray(w *dialect.Written, a job.Array) {
+	if len(a.Ranges) == 1 && a.Ranges[0].Last > a.Ranges[0].First {
+		w.Add("-J %s%s", a.Indexes(), a.Limit())
+	} else if len(a.Ranges) > 0 {
+		w.Lose(dialect.Array, "an array is one range of two or more indexes, which %s is not", a.Indexes())
+	}
+}
+
+// sized spells the CPUs, GPUs and memory of each of so many parts.
+func sized(w *dialect.Written, r job.Request, parts int64) (items []string) {
+	t := r.Totals()
+	each := func(field dialect.Field, a job.Amount, total int64) int64 {
+		if a.Per == job.PerNode && parts != t.Nodes {
+			a.Per = job.PerJob
+		}
+		return w.OnEachNode(field, a, total, parts)
+	}
+	if t.CPUs > 0 {
+		r.CPUs = job.Each(job.PerJob, t.CPUs)
+	}
+	if n := each(dialect.CPUs, r.CPUs, t.CPUs); n > 0 {
+		items = append(items, fmt.Sprint("ncpus=", n))
+	}
+	if n := each(dialect.GPUs, r.GPUs, t.GPUs); n > 0 {
+		items = append(items, fmt.Sprint("ngpus=", n))
+	}
+	if n := each(dialect.Mem, r.Mem, int64(t.Mem)); n > 0 {
+		items = append(items, "mem="+spellSize(w.Size(dialect.Mem, job.Size(n), job.KiB)))
+	}
+	return items
+}
+
+func writeSelect(w *dialect.Written, r job.Request, natives string) {
+	t := r.Totals()
+	if r.MaxNodes > 0 {
+		w.Lose(dialect.Nodes, "the number of nodes cannot be a range, and is the least")
+		r.MaxNodes = 0
+		t = r.Totals()
+	}
+	chunks, place := t.Nodes, "scatter"
+	if chunks == 0 { // the job may be spread in any way, and so may chunks
+		chunks, place = cmp.Or(int64(r.Chunks), t.Tasks, t.GPUs, t.CPUs, 1), "free"
+	}
+	items := append([]string{fmt.Sprint("select=", chunks)}, sized(w, r, chunks)...)
+	if t.Tasks > chunks {
+		items = append(items, fmt.Sprint("mpiprocs=", w.OnEachNode("tasks", job.Each(job.PerJob, t.Tasks), t.Tasks, chunks)))
+	}
+	w.Add("-l %s%s", strings.Join(items, ":"), natives)
+	if r.Exclusive {
+		w.Add("-l place=%s:excl", place)
+	} else if chunks > 1 {
+		w.Add("-l place=%s", place)
+	}
+	if r.Scratch.Asked() {
+		w.Lose(dialect.Scratch, "each site has its own resource for local disk")
+	}
+}
+
+func writeTotals(w *dialect.Written, r job.Request) {
+	if items := sized(w, r, 1); items != nil {
+		w.Add("-l %s", strings.Join(items, ","))
+	}
+	if r.Nodes > 0 || r.Exclusive {
+		w.Lose(dialect.Nodes, "the site works the nodes out from the CPUs")
+	}
+	if total := r.Totals().Scratch; total > 0 {
+		w.Add("-l jobfs=%s", spellSize(w.Size(dialect.Scratch, total, job.KiB)))
+	} else if r.Scratch.Asked() {
+		w.Lose(dialect.Scratch, "the total depends on how the job is spread")
+	}
+}

@@ -1,0 +1,121 @@
+package slurm
+
+import (
+	"fmt"
+	"strings"
+
+	"berth/internal/dialect"
+	"berth/internal/job"
+)
+
+func write(r job.Request, _ dialect.Facts) dialect.Written {
+	w := dialect.Begin(keyword)
+	w.Text("name", "--job-name=", r.Name)
+	w.Text(dialect.Account, "--account=", r.Account)
+	w.Text(dialect.Queue, "--partition=", strings.Join(r.Queues, ","))
+	w.Text(dialect.QOS, "--qos=", r.QOS)
+	w.Text("constraint", "--constraint=", r.Constraint)
+	writeShape(w, r)
+	if r.Time == job.NoLimit {
+		w.Add("--time=UNLIMITED")
+	} else if r.Time > 0 {
+		w.Add("--time=%s", dialect.HMS(r.Time))
+	}
+	if r.Array.Size() > 0 {
+		w.Add("--array=%s%s", r.Array.Indexes(), r.Array.Limit())
+	}
+	var after []string
+	for _, d := range r.After {
+		after = append(after, dialect.Key(outcomes, d.On)+":"+d.Job)
+	}
+	w.Text("after", "--dependency=", strings.Join(after, ","))
+	w.Text("folder", "--chdir=", r.Dir)
+	w.Path(dialect.Output, "--output=", r.Output, tokens)
+	w.Path(dialect.Error, "--error=", r.Error, tokens)
+	w.Text(dialect.Mail, "--mail-type=", dialect.MailEvents(r.Mail, ",", "BEGIN", "END", "FAIL"))
+	w.Text(dialect.Mail, "--mail-user=", r.MailTo)
+	w.Natives(r, name)
+	w.LoseSetUp(r)
+	return *w
+}
+
+func writeShape(w *dialect.Written, r job.Request) {
+	t := r.Totals()
+	if r.Chunks > 0 { // Slurm has none, but may spread tasks as freely
+		r.Tasks, r.TasksPerNode = r.Chunks, 0
+		if t.Tasks > int64(r.Chunks) {
+			w.Lose("tasks", "each chunk becomes one task, in place of %d", t.Tasks/int64(r.Chunks))
+		}
+		t.Tasks = int64(r.Chunks)
+	}
+	if r.CPUs.Per == job.PerJob && r.Tasks+r.TasksPerNode == 0 && (t.Nodes == 0 || t.CPUs%t.Nodes != 0) {
+		r.Tasks, t.Tasks = int(t.CPUs), t.CPUs // which leaves Slurm as free to spread them
+	}
+	if r.MaxNodes > 0 {
+		w.Add("--nodes=%d-%d", max(1, r.Nodes), r.MaxNodes)
+	} else if r.Nodes > 0 || t.Nodes == 1 {
+		w.Add("--nodes=%d", t.Nodes)
+	}
+	if r.Tasks > 0 {
+		w.Add("--ntasks=%d", r.Tasks)
+	}
+	if r.TasksPerNode > 0 {
+		w.Add("--ntasks-per-node=%d", r.TasksPerNode)
+	}
+	switch per := r.CPUs.Per; {
+	case per == job.PerGPU:
+		w.Add("--cpus-per-gpu=%d", r.CPUs.N)
+	case per == job.PerTask, per == job.PerChunk:
+		w.Add("--cpus-per-task=%d", r.CPUs.N)
+	default:
+		r.CPUs.Per = min(per, job.PerJob)
+		if each := w.OnEachNode(dialect.CPUs, r.CPUs, t.CPUs, t.Tasks); each > 0 {
+			w.Add("--cpus-per-task=%d", each)
+		}
+	}
+	writeGPUs(w, r, t)
+	writeMem(w, r, t)
+	if each := w.OnEachNode(dialect.Scratch, r.Scratch, int64(t.Scratch), t.Nodes); each > 0 {
+		w.Add("--tmp=%s", dialect.WholeSize(job.Size(each), job.MiB))
+	}
+	if r.ThreadsPerCore > 0 {
+		w.Add("--threads-per-core=%d", r.ThreadsPerCore)
+	}
+	if r.Exclusive {
+		w.Add("--exclusive")
+	}
+}
+
+func writeGPUs(w *dialect.Written, r job.Request, t job.Totals) {
+	count := func(n int64) string { return strings.TrimPrefix(fmt.Sprint(r.GPUType, ":", n), ":") }
+	switch r.GPUs.Per {
+	case job.PerJob:
+		w.Text(dialect.GPUs, "--gpus=", count(r.GPUs.N))
+	case job.PerTask, job.PerChunk:
+		w.Text(dialect.GPUs, "--gpus-per-task=", count(r.GPUs.N))
+	default:
+		if each := w.OnEachNode(dialect.GPUs, r.GPUs, t.GPUs, t.Nodes); each > 0 {
+			w.Text(dialect.GPUs, "--gpus-per-node=", count(each))
+		}
+	}
+}
+
+func writeMem(w *dialect.Written, r job.Request, t job.Totals) {
+	option, size := "mem", r.Mem.N
+	switch {
+	case r.Mem.Per == job.WholeNode:
+		w.Add("--mem=0")
+		return
+	case r.Mem.Per == job.PerCPU:
+		option = "mem-per-cpu"
+	case r.Mem.Per == job.PerGPU:
+		option = "mem-per-gpu"
+	case r.Mem.Per != job.PerNode && r.MemPerNode() == 0 && t.Mem > 0 && t.CPUs > 0:
+		option, size = "mem-per-cpu", w.OnEachNode(dialect.Mem, r.Mem, int64(t.Mem), t.CPUs)
+	default:
+		size = w.OnEachNode(dialect.Mem, r.Mem, int64(t.Mem), t.Nodes)
+	}
+	if size > 0 {
+		w.Add("--%s=%s", option, w.Size(dialect.Mem, job.Size(size), job.MiB))
+	}
+}

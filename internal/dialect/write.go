@@ -1,0 +1,133 @@
+package dialect
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+
+	"berth/internal/job"
+)
+
+// Written is a request as directives.
+type Written struct {
+	Lines []string
+	// Losses are what the directives do not say, or say differently.
+	Losses []Loss
+
+	keyword string
+}
+
+// Loss is a part of a request that a dialect cannot carry as it is.
+type Loss struct {
+	Field Field
+	Why   string
+}
+
+// Begin starts on a dialect's directives.
+func Begin(keyword string) *Written { return &Written{keyword: keyword} }
+
+// Add writes a directive.
+func (w *Written) Add(format string, args ...any) {
+	w.Lines = append(w.Lines, w.keyword+" "+fmt.Sprintf(format, args...))
+}
+
+// Lose notes a loss.
+func (w *Written) Lose(field Field, format string, args ...any) {
+	w.Losses = append(w.Losses, Loss{field, fmt.Sprintf(format, args...)})
+}
+
+// Text writes an option that ends in a user's text, unless that is empty. Text that no directive can hold
+// is a loss.
+func (w *Written) Text(field Field, option, text string) {
+	switch {
+	case text == "":
+	case strings.ContainsFunc(text, unicode.IsControl) || strings.ContainsAny(text, `\"`):
+		w.Lose(field, "%q has a character that a directive cannot hold", text)
+	case strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII || strings.ContainsRune(" '#&|;()[]<>*?", r) }) || text[0] == ':':
+		w.Add(`%s"%s"`, option, text)
+	default:
+		w.Add("%s%s", option, text)
+	}
+}
+
+// Path writes a log's path in a scheduler's placeholders.
+func (w *Written) Path(field Field, option, path string, own Tokens) {
+	for _, token := range []string{job.JobToken, job.IndexToken, job.NameToken} {
+		if own[token] == "" && strings.Contains(path, token) {
+			w.Lose(field, "a log's name cannot hold the %s here", strings.Trim(token, "{}"))
+		}
+		path = strings.ReplaceAll(path, token, own[token])
+	}
+	w.Text(field, option, path)
+}
+
+// Natives writes the options that are the dialect's own, and loses the others.
+func (w *Written) Natives(r job.Request, dialect string) {
+	for _, n := range r.Native {
+		if n.Dialect == dialect {
+			w.Add("%s", n.Text)
+		} else {
+			w.Lose("native", "%s is an option of %s", n.Text, n.Dialect)
+		}
+	}
+}
+
+// LoseText loses a part of the request that is set, for which the dialect has no option.
+func (w *Written) LoseText(field Field, value string) {
+	if value != "" {
+		w.Lose(field, "there is no option for the %s, %s", field, value)
+	}
+}
+
+// LoseSetUp loses what only berth's own directives can say.
+func (w *Written) LoseSetUp(r job.Request) {
+	if len(r.Modules) > 0 || r.Conda != "" || r.Container != "" || r.Continue > 0 {
+		w.Lose("set-up", "modules, environments and --continue belong in the script's body")
+	}
+}
+
+// OnEachNode is an amount for one node, rounded up, with a loss if that changes it. It is 0 if it cannot be
+// told, which is a loss too.
+func (w *Written) OnEachNode(field Field, a job.Amount, total, nodes int64) int64 {
+	switch {
+	case !a.Asked() || a.N == 0 && a.Per < job.WholeNode:
+		return 0
+	case a.Per == job.PerNode:
+		return a.N
+	case total == 0 || nodes == 0:
+		w.Lose(field, "the %s for each node depends on the site, or on how the job is spread", field)
+		return 0
+	case total%nodes != 0:
+		w.Lose(field, "the %s cannot be divided evenly among %d parts, and is rounded up", field, nodes)
+	}
+	return (total + nodes - 1) / nodes
+}
+
+// Size writes a size, and loses what rounding it up to the smallest unit adds.
+func (w *Written) Size(field Field, size, smallest job.Size) string {
+	if size%smallest != 0 {
+		w.Lose(field, "the %s is rounded up to a whole %s", field, smallest)
+	}
+	return WholeSize(size, smallest)
+}
+
+// MailEvents joins the words for those of the events that are wanted.
+func MailEvents(m job.Mail, separator, begin, end, fail string) string {
+	var words []string
+	for i, wanted := range []bool{m.Begin, m.End, m.Fail} {
+		if wanted {
+			words = append(words, []string{begin, end, fail}[i])
+		}
+	}
+	return strings.Join(words, separator)
+}
+
+// Key finds a scheduler's word for an outcome.
+func Key(words map[string]job.Outcome, outcome job.Outcome) string {
+	for word, o := range words {
+		if o == outcome {
+			return word
+		}
+	}
+	return ""
+}

@@ -1,0 +1,178 @@
+package script
+
+import (
+	"errors"
+	"path"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"berth/internal/diag"
+	"berth/internal/lazy"
+)
+
+// Body is what can be told of a script's commands without running them.
+type Body struct {
+	Commands    []*Command // in the order of the file
+	Uses        []Use
+	Assignments []Assignment
+	// Data is the text of here-documents and of strings that span lines.
+	Data []diag.Span
+	// Whole is true if all of it was read. If not, Trouble says why, unless it is for another shell.
+	Whole   bool
+	Trouble *diag.Finding
+
+	assigned map[string]bool
+}
+
+// Context is where something stands in a script.
+type Context struct {
+	Background  bool
+	InLoop      bool
+	Conditional bool // it may not run
+	InFunction  bool
+	Captured    bool // in $(...)
+	InTest      bool
+}
+
+// Word is a word of a directive or a command.
+type Word struct {
+	diag.Span
+	Text string // without quotes, and with the values of the variables that are known
+	// Open is true if a part is not known, which then stands in Text as it was written.
+	Open bool
+}
+
+// Command is a simple command, from its program on: wrappers such as env and time are left out.
+type Command struct {
+	Context
+	diag.Span
+	Words   []Word
+	Exec    bool     // it replaces the shell
+	Alone   bool     // it is a whole statement at the top level, with nothing before its program
+	PipedTo *Command // or nil
+}
+
+// Program is the base name of what the command runs.
+func (c *Command) Program() string { return path.Base(c.Words[0].Text) }
+
+// Is reports whether the program is one of these, and its first argument starts as given after a space.
+func (c *Command) Is(programs ...string) bool {
+	return slices.ContainsFunc(programs, func(p string) bool {
+		program, argument, has := strings.Cut(p, " ")
+		return c.Program() == program && (!has || len(c.Words) > 1 && c.Words[1].Text == argument)
+	})
+}
+
+// Use is a place where the batch shell expands a variable.
+type Use struct {
+	Context
+	diag.Span
+	Name    string
+	Guarded bool     // it allows for the variable being unset
+	In      *Command // whose words or input it is in, or nil
+}
+
+// Assignment is a variable being set.
+type Assignment struct {
+	Context
+	diag.Span
+	Name  string
+	Value Word
+}
+
+// Sets reports whether the script sets a variable anywhere.
+func (b *Body) Sets(name string) bool { return b.assigned[name] }
+
+// InData reports whether a place is inside a here-document or a string.
+func (b *Body) InData(at diag.Span) bool {
+	i, _ := slices.BinarySearchFunc(b.Data, at, func(s, at diag.Span) int { return s.End - at.Start - 1 })
+	return i < len(b.Data) && b.Data[i].Contains(at)
+}
+
+// The parser recurses, so a larger body could exhaust the stack.
+const (
+	largestBody  = 512 << 10
+	mostBrackets = 20_000
+)
+
+func (f *File) readBody() *Body {
+	b := &Body{assigned: map[string]bool{}}
+	var trouble diag.Findings
+	shell, _ := f.Interpreter()
+	variant, readable := map[string]syntax.LangVariant{
+		"": syntax.LangBash, "sh": syntax.LangBash, "bash": syntax.LangBash, "dash": syntax.LangBash, "ksh": syntax.LangBash, "zsh": syntax.LangZsh,
+	}[shell]
+	switch brackets := strings.Count(f.Text, "(") + strings.Count(f.Text, "{") + strings.Count(f.Text, "["); {
+	case !readable:
+	case len(f.Text) > largestBody || brackets > mostBrackets:
+		b.Trouble = trouble.Add(diag.Note, "shell-syntax", f.Lines[0].Span, "the commands are too long to read, so only the directives were checked").
+			Hint("put data and long programs in files of their own")
+	default:
+		w := walker{Body: b, file: f, values: map[string]string{}}
+		b.Whole = true
+		for stmt, err := range syntax.NewParser(syntax.Variant(variant)).StmtsSeq(strings.NewReader(parsable(f.Text))) {
+			if err != nil {
+				b.Whole, b.Trouble = false, f.syntaxTrouble(err)
+				break
+			}
+			w.top = append(w.top, stmt)
+		}
+		w.walk() // only now, as a statement is handed over before its here-document has been read
+	}
+	if !b.Whole {
+		b.Data = f.guessHereDocuments()
+	}
+	slices.SortStableFunc(b.Commands, func(x, y *Command) int { return x.Start - y.Start })
+	slices.SortFunc(b.Data, func(x, y diag.Span) int { return x.Start - y.Start })
+	b.Data = slices.CompactFunc(b.Data, func(x, y diag.Span) bool { return x.Contains(y) || y.Contains(x) })
+	return b
+}
+
+func (f *File) syntaxTrouble(err error) *diag.Finding {
+	at, message := f.Lines[0].Span, err.Error()
+	if e, ok := errors.AsType[syntax.ParseError](err); ok {
+		offset := min(int(e.Pos.Offset()), len(f.Text))
+		at, message = diag.Span{Start: offset, End: max(offset, f.Lines[f.LineAt(offset)].End)}, e.Text
+	}
+	return new(diag.Findings).Add(diag.Warning, "shell-syntax", at, "this does not read as bash, so the commands from here on were not checked: %s", message).
+		Hint("bash -n shows whether bash agrees")
+}
+
+// parsable replaces, byte for byte, what the parser would refuse or drop.
+func parsable(content string) string {
+	if utf8.ValidString(content) && !strings.ContainsAny(content, "\x00"+ByteOrderMark) {
+		return content
+	}
+	data := []byte(strings.ReplaceAll(content, ByteOrderMark, "   "))
+	for i := 0; i < len(data); {
+		r, size := utf8.DecodeRune(data[i:])
+		if r == 0 || r == utf8.RuneError && size == 1 {
+			data[i] = '_'
+		}
+		i += size
+	}
+	return string(data)
+}
+
+var hereDocument = lazy.Regexp(`^[^#]*[^<]<<-?\s*\\?["']?([A-Za-z_]\w*)`)
+
+// guessHereDocuments finds them by their lines alone, which serves for csh too.
+func (f *File) guessHereDocuments() (data []diag.Span) {
+	ends := ""
+	for _, line := range f.Lines {
+		switch {
+		case ends != "":
+			if data[len(data)-1].End = line.Next; strings.Trim(line.Text, " \t'\"") == ends {
+				ends = ""
+			}
+		case strings.Contains(line.Text, "<<"):
+			if m := hereDocument().FindStringSubmatch(line.Text); m != nil {
+				ends, data = m[1], append(data, diag.Span{Start: line.Next, End: line.Next})
+			}
+		}
+	}
+	return data
+}

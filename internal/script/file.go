@@ -1,0 +1,114 @@
+// Package script reads a batch script without loss: every line, word and command keeps its place in the
+// file's own bytes.
+package script
+
+import (
+	"fmt"
+	"io"
+	"sort"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"berth/internal/diag"
+	"berth/internal/text"
+)
+
+// Limit is the size of the largest script that is read.
+const Limit = 4 << 20
+
+// ByteOrderMark is what some editors put before the first line.
+const ByteOrderMark = "\ufeff"
+
+// File is a script.
+type File struct {
+	Name  string
+	Text  string
+	Lines []Line
+	// Body reads the commands, the first time that it is called.
+	Body func() *Body
+}
+
+// Line is a line without its end, and the first without a byte-order mark.
+type Line struct {
+	diag.Span
+	Text string
+	Next int // where the next line starts
+}
+
+// Read takes a script that messages will call name. It refuses what no scheduler could read as one.
+func Read(name string, in io.Reader) (*File, error) {
+	data, err := io.ReadAll(io.LimitReader(in, Limit+1))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read it: %w", diag.Cause(err))
+	}
+	content := string(data)
+	switch kind := text.Kind(data); {
+	case strings.HasPrefix(kind, "UTF"):
+		return nil, diag.Errorf("it is saved as %s, which neither schedulers nor shells read", kind).
+			Hint("save it as UTF-8, or convert it with: iconv -f %s -t UTF-8", kind)
+	case kind != "":
+		return nil, diag.Errorf("it is %s, not a script", kind).Hint("give the plain text of the batch script")
+	case len(data) > Limit:
+		return nil, diag.Errorf("it is larger than the limit of %d MiB", Limit>>20).Hint("put data in a file of its own")
+	case strings.Contains(content[:min(len(content), 1024)], "\x00"):
+		return nil, diag.Errorf("it holds NUL bytes, so it is a binary file, not a script").Hint("give the batch script that runs it")
+	case strings.TrimSpace(strings.TrimPrefix(content, ByteOrderMark)) == "":
+		return nil, diag.Errorf("it is empty").Hint("a batch script starts with #!/bin/bash, and then has its directives and commands")
+	}
+	return New(name, content), nil
+}
+
+// New makes a script of any text.
+func New(name, content string) *File {
+	f := &File{Name: name, Text: content, Lines: make([]Line, 0, strings.Count(content, "\n")+1)}
+	end := "\n"
+	if !strings.Contains(content, end) {
+		end = "\r" // as old Macs saved it
+	}
+	for at := len(content) - len(strings.TrimPrefix(content, ByteOrderMark)); at < len(content) || len(f.Lines) == 0; {
+		line, _, _ := strings.Cut(content[at:], end)
+		next := min(len(content), at+len(line)+1)
+		line = strings.TrimRight(line, "\r")
+		f.Lines, at = append(f.Lines, Line{diag.Span{Start: at, End: at + len(line)}, line, next}), next
+	}
+	f.Body = sync.OnceValue(f.readBody)
+	return f
+}
+
+// LineAt returns the index of the line that holds an offset.
+func (f *File) LineAt(offset int) int {
+	return max(0, sort.Search(len(f.Lines), func(i int) bool { return f.Lines[i].Start > offset })-1)
+}
+
+// Position is the line and the column of an offset, both from 1. Columns count characters.
+func (f *File) Position(offset int) (line, column int) {
+	i := f.LineAt(offset)
+	return i + 1, utf8.RuneCountInString(f.Text[min(offset, f.Lines[i].Start):offset]) + 1
+}
+
+// At returns the text of a span.
+func (f *File) At(s diag.Span) string { return f.Text[s.Start:s.End] }
+
+// Interpreter returns the name of the program in the #! line, or "", and its arguments.
+func (f *File) Interpreter() (name string, args []string) {
+	rest, ok := strings.CutPrefix(f.Lines[0].Text, "#!")
+	words := strings.Fields(rest)
+	for ; ok && len(words) > 0; words = words[1:] {
+		if name = words[0][strings.LastIndex(words[0], "/")+1:]; name != "env" && !strings.HasPrefix(name, "-") {
+			return name, words[1:]
+		}
+	}
+	return "", nil
+}
+
+// IsCommand reports whether the line is neither blank nor a comment, as schedulers see it.
+func (l Line) IsCommand() bool {
+	rest := strings.TrimLeft(l.Text, " \t\v\f")
+	return rest != "" && rest[0] != '#'
+}
+
+// Part is the span of the line from one of its bytes to another.
+func (l Line) Part(from, to int) diag.Span {
+	return diag.Span{Start: l.Start + from, End: l.Start + to}
+}

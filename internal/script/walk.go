@@ -1,0 +1,279 @@
+package script
+
+import (
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"berth/internal/diag"
+	"berth/internal/shell"
+)
+
+// walker goes through a script in order, keeping the values of the variables that can be known.
+type walker struct {
+	*Body
+	file   *File
+	top    []*syntax.Stmt
+	values map[string]string
+}
+
+// longestValue keeps a script that doubles a variable again and again from filling memory.
+const longestValue = 4096
+
+func (w *walker) span(node syntax.Node) diag.Span {
+	end := min(int(node.End().Offset()), len(w.file.Text))
+	return diag.Span{Start: min(int(node.Pos().Offset()), end), End: end}
+}
+
+func (w *walker) walk() {
+	for _, stmt := range w.top {
+		c := w.stmt(stmt, Context{})
+		if call, ok := stmt.Cmd.(*syntax.CallExpr); ok && c != nil && !stmt.Negated {
+			c.Alone = w.span(call).Start == c.Words[0].Start
+		}
+	}
+}
+
+func (w *walker) stmts(list []*syntax.Stmt, ctx Context) {
+	for _, stmt := range list {
+		w.stmt(stmt, ctx)
+	}
+}
+
+// stmt returns the simple command that the statement is or ends with, or nil.
+func (w *walker) stmt(stmt *syntax.Stmt, ctx Context) (last *Command) {
+	ctx.Background = ctx.Background || stmt.Background
+	maybe, test := ctx, ctx
+	maybe.Conditional, test.InTest = true, true
+	switch cmd := stmt.Cmd.(type) {
+	case nil:
+	case *syntax.CallExpr:
+		last = w.call(cmd, ctx)
+	case *syntax.DeclClause:
+		for _, a := range cmd.Args {
+			w.assign(a, ctx, true)
+		}
+	case *syntax.BinaryCmd:
+		first := w.stmt(cmd.X, ctx)
+		if cmd.Op != syntax.Pipe && cmd.Op != syntax.PipeAll {
+			w.stmt(cmd.Y, maybe)
+		} else if last = w.stmt(cmd.Y, ctx); first != nil {
+			first.PipedTo = last
+		}
+	case *syntax.Block:
+		w.stmts(cmd.Stmts, ctx)
+	case *syntax.Subshell:
+		w.stmts(cmd.Stmts, maybe) // what it sets does not last
+	case *syntax.TimeClause:
+		if cmd.Stmt != nil {
+			last = w.stmt(cmd.Stmt, ctx)
+		}
+	case *syntax.IfClause:
+		for branch := cmd; branch != nil; branch = branch.Else {
+			w.stmts(branch.Cond, test)
+			w.stmts(branch.Then, maybe)
+		}
+	case *syntax.CaseClause:
+		w.scan(cmd.Word, test, nil)
+		for _, item := range cmd.Items {
+			w.stmts(item.Stmts, maybe)
+		}
+	case *syntax.WhileClause:
+		w.stmts(cmd.Cond, test)
+		w.loop(cmd.Do, ctx)
+	case *syntax.ForClause:
+		if each, ok := cmd.Loop.(*syntax.WordIter); ok {
+			w.forget(each.Name.Value)
+		}
+		w.scan(cmd.Loop, ctx, nil)
+		w.loop(cmd.Do, ctx)
+	case *syntax.FuncDecl:
+		maybe.InFunction = true
+		outside := w.values
+		w.values = map[string]string{} // it runs later, when they may differ
+		w.stmt(cmd.Body, maybe)
+		w.values = outside
+		w.forgetSetIn(cmd.Body)
+	case *syntax.TestClause:
+		w.scan(cmd, test, nil)
+	default:
+		w.forgetSetIn(cmd)
+		w.scan(cmd, ctx, nil)
+	}
+	for _, r := range stmt.Redirs {
+		if r.Hdoc != nil {
+			w.Data = append(w.Data, w.span(r.Hdoc))
+		}
+		w.scan(r, ctx, last)
+	}
+	return last
+}
+
+func (w *walker) loop(body []*syntax.Stmt, ctx Context) {
+	if ctx.InLoop = true; len(w.values) > 0 {
+		for _, stmt := range body {
+			w.forgetSetIn(stmt)
+		}
+	}
+	w.stmts(body, ctx)
+}
+
+func (w *walker) forget(name string) {
+	w.assigned[name] = true
+	delete(w.values, name)
+}
+
+func (w *walker) forgetSetIn(node syntax.Node) {
+	syntax.Walk(node, func(node syntax.Node) bool {
+		switch node := node.(type) {
+		case *syntax.Assign:
+			if node.Name != nil {
+				delete(w.values, node.Name.Value)
+			}
+		case *syntax.ArithmCmd, *syntax.LetClause:
+			clear(w.values)
+		}
+		return len(w.values) > 0
+	})
+}
+
+func (w *walker) assign(a *syntax.Assign, ctx Context, lasts bool) {
+	if w.scan(a, ctx, nil); a.Name == nil || a.Naked {
+		return
+	}
+	name, value := a.Name.Value, Word{Span: w.span(a), Open: a.Array != nil || a.Index != nil}
+	if a.Value != nil {
+		value = w.word(a.Value)
+	}
+	before, known := w.values[name]
+	if a.Append {
+		value.Text, value.Open = before+value.Text, value.Open || !known
+	}
+	w.Assignments = append(w.Assignments, Assignment{ctx, w.span(a), name, value})
+	if w.assigned[name] = true; lasts {
+		delete(w.values, name)
+		if !value.Open && !ctx.Conditional && !ctx.InLoop && !ctx.Captured && len(value.Text) <= longestValue {
+			w.values[name] = value.Text
+		}
+	}
+}
+
+func (w *walker) call(call *syntax.CallExpr, ctx Context) *Command {
+	c := &Command{Context: ctx, Span: w.span(call)}
+	for _, arg := range call.Args {
+		word := w.word(arg)
+		if _, bare := arg.Parts[0].(*syntax.ParamExp); !bare || len(arg.Parts) > 1 || word.Open {
+			c.Words = append(c.Words, word)
+			continue
+		}
+		for field := range strings.FieldsSeq(word.Text) {
+			c.Words = append(c.Words, Word{Span: word.Span, Text: field})
+		}
+	}
+	if len(c.Words) > 0 {
+		c.Exec = c.Is("exec")
+		ctx.InTest = ctx.InTest || c.Is("[", "test")
+		texts := make([]string, len(c.Words))
+		for i, word := range c.Words {
+			texts[i] = word.Text
+		}
+		if c.Is("read", "unset", "getopts", "printf -v", "mapfile", "readarray") {
+			for _, name := range texts[1:] {
+				w.forget(name)
+			}
+		}
+		c.Words = c.Words[shell.Wrappers(texts):]
+	}
+	if len(c.Words) == 0 {
+		c = nil
+	} else {
+		w.Commands = append(w.Commands, c)
+	}
+	for _, arg := range call.Args {
+		w.scan(arg, ctx, c)
+	}
+	for _, a := range call.Assigns {
+		w.assign(a, ctx, len(call.Args) == 0)
+	}
+	return c
+}
+
+func (w *walker) word(node *syntax.Word) Word {
+	word := Word{Span: w.span(node)}
+	var text strings.Builder
+	var add func(parts []syntax.WordPart)
+	add = func(parts []syntax.WordPart) {
+		for _, part := range parts {
+			switch part := part.(type) {
+			case *syntax.Lit:
+				text.WriteString(part.Value)
+				continue
+			case *syntax.SglQuoted:
+				text.WriteString(part.Value)
+				continue
+			case *syntax.DblQuoted:
+				add(part.Parts)
+				continue
+			case *syntax.ParamExp:
+				if value, known := w.valueOf(part); known && text.Len() <= longestValue {
+					text.WriteString(value)
+					continue
+				}
+			}
+			word.Open = true
+			text.WriteString(diag.Clip(w.file.At(w.span(part)), longestValue))
+		}
+	}
+	add(node.Parts)
+	word.Text = text.String()
+	return word
+}
+
+func (w *walker) valueOf(p *syntax.ParamExp) (string, bool) {
+	if p.Param == nil || !p.Short && w.file.At(w.span(p)) != "${"+p.Param.Value+"}" {
+		return "", false
+	}
+	value, known := w.values[p.Param.Value]
+	return value, known
+}
+
+// scan notes the variables, commands and long strings inside words.
+func (w *walker) scan(node syntax.Node, ctx Context, in *Command) {
+	arithmetic := diag.Span{}
+	syntax.Walk(node, func(node syntax.Node) bool {
+		switch node := node.(type) {
+		case *syntax.CmdSubst:
+			inner := ctx
+			inner.Captured = true
+			w.stmts(node.Stmts, inner)
+			return false
+		case *syntax.ProcSubst:
+			inner := ctx
+			inner.Captured = true
+			w.stmts(node.Stmts, inner)
+			return false
+		case *syntax.SglQuoted, *syntax.DblQuoted:
+			if at := w.span(node); strings.Contains(w.file.At(at), "\n") {
+				w.Data = append(w.Data, at)
+			}
+		case *syntax.ArithmExp, *syntax.ArithmCmd:
+			if !arithmetic.Contains(w.span(node)) {
+				arithmetic = w.span(node)
+			}
+		case *syntax.Word:
+			if at := w.span(node); arithmetic.Contains(at) && syntax.ValidName(node.Lit()) {
+				w.Uses = append(w.Uses, Use{Context: ctx, Span: at, Name: node.Lit(), In: in})
+			}
+		case *syntax.ParamExp:
+			if node.Param == nil {
+				break
+			}
+			guarded := node.Exp != nil && strings.ContainsAny(node.Exp.Op.String(), "-+=")
+			w.Uses = append(w.Uses, Use{ctx, w.span(node), node.Param.Value, guarded, in})
+			if guarded { // what stands in for it is used only then
+				ctx.InTest = true
+			}
+		}
+		return true
+	})
+}

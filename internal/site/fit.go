@@ -1,0 +1,196 @@
+package site
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"berth/internal/job"
+)
+
+// Job is a request in one of a site's queues.
+type Job struct {
+	Site *Profile
+	// Request has what the site settles filled in, such as the nodes that so many CPUs come to.
+	Request job.Request
+	// Queue, QOS and Node are zero where the profile does not tell.
+	Queue, QOS Queue
+	Node       Node
+	// Kinds are the queue's nodes that have the GPU type and features that were asked for.
+	Kinds []Node
+	// Totals are those of the request, on the fewest nodes that hold it.
+	job.Totals
+
+	script Script
+}
+
+// Script is what a site's rules may ask of one.
+type Script interface {
+	// Option takes the name of an option or of a part of the request.
+	Option(name string) (value string, given bool)
+	// Uses reports whether the text is in a command.
+	Uses(text string) bool
+}
+
+func find(queues []Queue, name string) (Queue, bool) {
+	i := slices.IndexFunc(queues, func(q Queue) bool { return q.Name == name || name == "" && q.Default })
+	if i < 0 {
+		return Queue{}, false
+	}
+	return queues[i], true
+}
+
+// HasQueue reports whether the profile describes it.
+func (p *Profile) HasQueue(name string) bool { _, ok := find(p.Queues, name); return ok }
+
+// In puts a request in a queue, or with "" in the default one.
+func (p *Profile) In(queue string, r job.Request, script Script) *Job {
+	j := &Job{Site: p, Request: r, script: script}
+	j.Queue, _ = find(p.Queues, queue)
+	j.QOS, _ = find(p.QOS, r.QOS)
+	for _, name := range j.Queue.Nodes {
+		n := p.Nodes[slices.IndexFunc(p.Nodes, func(n Node) bool { return n.Name == name })]
+		hasFeature := slices.ContainsFunc(strings.FieldsFunc(r.Constraint, func(c rune) bool { return strings.ContainsRune("&|,[]()", c) }),
+			func(feature string) bool { return slices.Contains(n.Features, feature) })
+		if (r.GPUType == "" || n.GPUType == "" && !p.Live || strings.EqualFold(n.GPUType, r.GPUType)) && (n.Features == nil || hasFeature) {
+			j.Kinds = append(j.Kinds, n)
+		}
+	}
+	for _, n := range append(slices.Clone(j.Kinds), j.roomiest()) {
+		if j.settle(r, n); j.Excess() == nil {
+			break
+		}
+	}
+	return j
+}
+
+// roomiest is the kind of node to hold a request against if none holds it.
+func (j *Job) roomiest() Node {
+	if len(j.Kinds) == 0 {
+		return Node{}
+	}
+	return slices.MaxFunc(j.Kinds, func(a, b Node) int {
+		return cmp.Or(a.GPUCount-b.GPUCount, cmp.Compare(a.Memory, b.Memory), a.CPUs-b.CPUs)
+	})
+}
+
+func ceilDiv(a, b int64) int64 {
+	if b <= 0 {
+		return 0
+	}
+	return a/b + min(1, a%b)
+}
+
+// NodeCPUs is how many a job can have on one, as it counts them.
+func (j *Job) NodeCPUs() int64 { return int64(j.Node.CPUs * j.threads()) }
+
+func (j *Job) threads() int {
+	if j.Node.CPUIsThread {
+		return 1
+	}
+	return max(1, j.Request.ThreadsPerCore)
+}
+
+func (j *Job) settle(r job.Request, n Node) {
+	j.Request, j.Node, j.Totals = r, n, r.Totals()
+	if j.Nodes == 0 {
+		fewest := r
+		fewest.Nodes, fewest.MaxNodes = int(max(1, int64(r.Nodes), ceilDiv(j.CPUs, j.NodeCPUs()), ceilDiv(j.GPUs, int64(n.GPUCount)))), 0
+		if r.MaxNodes > r.Nodes && r.Nodes > 0 {
+			fewest.Nodes = r.MaxNodes
+		} else if j.Whole() && r.Chunks > 0 {
+			fewest.Nodes = r.Chunks
+		}
+		if j.Totals = fewest.Totals(); n.CPUs > 0 && j.Site.Style == JobWide || j.Queue.Allocation == Whole && r.Chunks > 0 {
+			j.Request = fewest
+		}
+	}
+	if j.Queue.GPUsImplied && n.GPUCount > 0 && !r.GPUs.Asked() {
+		j.Request.GPUs, j.GPUs = job.Each(job.PerNode, n.GPUCount), j.Nodes*int64(n.GPUCount)
+	}
+	if r.Mem.Per == job.WholeNode {
+		j.Mem = job.Size(j.Nodes) * job.Size(n.Memory)
+	}
+	if j.Site.Style == JobWide && j.Request.Nodes > 0 && r.Mem.Per == job.PerJob {
+		j.Request.Mem = job.Each(job.PerNode, ceilDiv(r.Mem.N, j.Nodes))
+	}
+}
+
+// Whole reports whether the job gets whole nodes.
+func (j *Job) Whole() bool {
+	return j.Request.Exclusive || cmp.Or(j.QOS.Allocation, j.Queue.Allocation) == Whole
+}
+
+// Excess is a resource of which a job asks more for one node than the node has.
+type Excess struct {
+	Key       string // of the [Node]
+	Asked, Of int64
+}
+
+// Excess lists them.
+func (j *Job) Excess() (all []Excess) {
+	cpus := j.NodeCPUs()
+	if _, more := j.script.Option("core-spec"); more { // it may take the reserved ones too
+		cpus = 0
+	}
+	for _, e := range []Excess{
+		{"gpu_count", j.GPUs, int64(j.Node.GPUCount)}, {"cpus", j.CPUs, cpus}, {"memory", int64(j.Mem), int64(j.Node.Memory)}, {"disk", int64(j.Scratch), int64(j.Node.Disk)},
+	} {
+		if e.Asked = ceilDiv(e.Asked, j.Nodes); e.Key == "cpus" && j.Request.CPUs.Per == job.PerTask {
+			e.Asked = max(e.Asked, j.Request.CPUs.N)
+		}
+		// A node that is described, and has no count of GPUs, has none.
+		if e.Asked > e.Of && (e.Of > 0 || e.Key == "gpu_count" && j.Node.CPUs > 0) {
+			all = append(all, e)
+		}
+	}
+	return all
+}
+
+// MaxTime returns the longest that a queue or QOS allows a job of this size, or 0.
+func (j *Job) MaxTime(q Queue) time.Duration {
+	for _, tier := range q.Tiers {
+		if tier.Nodes > 0 && j.Nodes <= tier.Nodes || tier.CPUs > 0 && j.CPUs <= tier.CPUs {
+			return time.Duration(tier.Time)
+		}
+	}
+	return time.Duration(q.MaxTime)
+}
+
+// Time is the job's limit, asked for or by default, or 0.
+func (j *Job) Time() time.Duration {
+	limit := cmp.Or(j.Request.Time, time.Duration(j.QOS.DefaultTime), time.Duration(j.Queue.DefaultTime))
+	if limit == job.NoLimit {
+		return j.MaxTime(j.Queue)
+	}
+	if j.Site.Scheduler == "slurm" {
+		return (limit + time.Minute - 1).Truncate(time.Minute)
+	}
+	return limit
+}
+
+// Values are the job as formulas see it. Memory that was not asked for counts as none.
+func (j *Job) Values() Values {
+	r := j.Request
+	known := func(n float64, asked bool) float64 {
+		if n == 0 && asked {
+			return math.NaN()
+		}
+		return n
+	}
+	v := Values{
+		Nodes: float64(j.Nodes), CPUs: known(float64(j.CPUs), r.CPUs.Asked()), GPUs: known(float64(j.GPUs), r.GPUs.Asked() && r.GPUs != job.Amount{Per: r.GPUs.Per}),
+		Mem: known(float64(j.Mem)/float64(job.GiB), r.Mem.Asked()), Hours: known(j.Time().Hours(), true),
+		Queue: j.Queue.Name, QOS: cmp.Or(r.QOS, j.QOS.Name), Account: r.Account, Node: j.Node.Name, GPUType: r.GPUType, Constraint: r.Constraint, Exclusive: r.Exclusive,
+		Has:   func(name string) bool { _, given := j.script.Option(name); return given },
+		Value: func(name string) string { value, _ := j.script.Option(name); return value },
+		Uses:  j.script.Uses, Elements: float64(r.Array.Size()),
+	}
+	if !r.CPUs.Asked() {
+		v.CPUs = float64(j.Tasks)
+	}
+	v.Cores = math.Ceil(v.CPUs / float64(j.threads()))
+	return v
+}

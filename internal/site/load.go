@@ -1,0 +1,223 @@
+package site
+
+import (
+	"bytes"
+	"cmp"
+	"embed"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"berth/internal/diag"
+	"berth/internal/text"
+	"berth/internal/tomlfile"
+)
+
+//go:embed profiles/*.toml
+var shipped embed.FS
+
+const suffix = ".toml"
+
+// Library is where profiles are found: in its folders, the first of which has the last word, and then
+// among those that come with berth.
+type Library struct {
+	Dirs []string
+	// NodesOnly spares reading the queues, rules and prices of the profiles that come with berth. They
+	// follow the nodes.
+	NodesOnly bool
+}
+
+// An entry is a profile's text. depth is its folder's place in the library, or past the last.
+type entry struct {
+	key, origin, text string
+	depth             int
+}
+
+func (e entry) name() string { return cmp.Or(e.origin, e.key+suffix) }
+
+// Names lists the profiles, a user's own first.
+func (l Library) Names() (names []string) {
+	for depth := range len(l.Dirs) + 1 {
+		folder, _ := fs.Sub(shipped, "profiles") // the name is sound
+		if depth < len(l.Dirs) {
+			folder = os.DirFS(l.Dirs[depth])
+		}
+		files, _ := fs.Glob(folder, "*"+suffix)
+		for _, file := range files {
+			if name := strings.TrimSuffix(file, suffix); !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+// find looks for a name from a depth on.
+func (l Library) find(key string, depth int) (entry, error) {
+	for ; depth < len(l.Dirs); depth++ {
+		if e, err := readEntry(filepath.Join(l.Dirs[depth], key+suffix), depth); !errors.Is(err, fs.ErrNotExist) {
+			return e, err
+		}
+	}
+	key = strings.ToLower(key)
+	data, err := shipped.ReadFile("profiles/" + key + suffix)
+	if err != nil || depth > len(l.Dirs) {
+		return entry{}, diag.Errorf("unknown site %q", key).Hint("name one of %s, or a profile's file", strings.Join(l.Names(), ", "))
+	}
+	if l.NodesOnly {
+		data, _, _ = bytes.Cut(data, []byte("\n[[queue]]"))
+	}
+	return entry{key: key, text: string(data), depth: len(l.Dirs)}, nil
+}
+
+func readEntry(path string, depth int) (entry, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return entry{}, fmt.Errorf("cannot read the profile %s: %w", path, diag.Cause(err))
+	}
+	defer file.Close()
+	return newEntry(path, file, depth)
+}
+
+func newEntry(path string, in io.Reader, depth int) (entry, error) {
+	content, err := text.ReadAll(path, in, tomlfile.Limit)
+	return entry{strings.TrimSuffix(filepath.Base(path), suffix), path, content, depth}, err
+}
+
+// Load reads the profile of that name or, if it has a slash or a dot, that file.
+func (l Library) Load(nameOrFile string) (*Profile, error) {
+	e, err := l.find(nameOrFile, 0)
+	if _, missing := os.Stat(nameOrFile); strings.ContainsAny(nameOrFile, "/.") || err != nil && missing == nil {
+		e, err = readEntry(nameOrFile, -1)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return l.load(e)
+}
+
+// Read reads the profile that messages will call name.
+func (l Library) Read(name string, in io.Reader) (*Profile, error) {
+	e, err := newEntry(name, in, -1)
+	if err != nil {
+		return nil, err
+	}
+	return l.load(e)
+}
+
+func (l Library) load(e entry) (*Profile, error) {
+	p, err := decode(e)
+	if err == nil && p.Extends != "" {
+		p, err = l.extend(e)
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.Key, p.Origin, p.Name = e.key, e.origin, cmp.Or(p.Name, e.key)
+	if f := p.complete(); f != nil {
+		before, _, _ := strings.Cut(e.text, f.near)
+		return nil, diag.Errorf("%s:%d: %w", e.name(), 1+strings.Count(strings.TrimSuffix(before, e.text), "\n"), f.error).Hint(keysHint)
+	}
+	return p, nil
+}
+
+const keysHint = "docs/sites.md describes a profile, and berth site show NAME --toml prints one"
+
+func decode(e entry) (*Profile, error) {
+	p := &Profile{}
+	if err := tomlfile.Parse(e.name(), e.text, p); err != nil {
+		return nil, diag.Errorf("%w", err).Hint(keysHint)
+	}
+	return p, nil
+}
+
+// extend lays a profile over those that it extends. It goes by keys, so that one can be set to false or 0.
+func (l Library) extend(top entry) (*Profile, error) {
+	var layers []map[string]any
+	for e := top; ; {
+		p, err := decode(e)
+		keys := map[string]any{}
+		if err = cmp.Or(err, tomlfile.Parse(e.name(), e.text, &keys)); err != nil {
+			return nil, err
+		}
+		if layers = append(layers, keys); p.Extends == "" {
+			break
+		}
+		depth := 0
+		if strings.EqualFold(p.Extends, e.key) {
+			depth = e.depth + 1
+		}
+		base, err := l.find(p.Extends, depth)
+		if len(layers) > 8 {
+			err = errors.New("the profiles extend each other in a circle")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: extends: %w", e.name(), err)
+		}
+		e = base
+	}
+	merged := map[string]any{}
+	for _, layer := range slices.Backward(layers) {
+		overlay(merged, layer)
+	}
+	data, err := toml.Marshal(merged)
+	if err != nil {
+		return nil, err
+	}
+	top.text = string(data)
+	return decode(top)
+}
+
+// overlay sets the keys of top in base. Tables are merged, and so are the entries of a list of tables that
+// have the same name; other such entries are added.
+func overlay(base, top map[string]any) {
+	for key, value := range top {
+		table, isTable := value.(map[string]any)
+		under, wasTable := base[key].(map[string]any)
+		switch list, _ := base[key].([]any); {
+		case isTable && wasTable:
+			overlay(under, table)
+		case list != nil && slices.Contains([]string{"source", "node", "queue", "qos", "rule", "mount", "storage", "note"}, key):
+			base[key] = overlayList(list, value)
+		default:
+			base[key] = value
+		}
+	}
+}
+
+func overlayList(base []any, top any) []any {
+	entries, _ := top.([]any)
+	for _, item := range entries {
+		table, _ := item.(map[string]any)
+		i := slices.IndexFunc(base, func(old any) bool {
+			named, _ := old.(map[string]any)
+			return named["name"] != nil && named["name"] == table["name"]
+		})
+		if i >= 0 {
+			overlay(base[i].(map[string]any), table)
+		} else {
+			base = append(base, item)
+		}
+	}
+	return base
+}
+
+// Text is the profile as its file has it.
+func (l Library) Text(p *Profile) (string, error) {
+	if p.Origin != "" {
+		e, err := readEntry(p.Origin, 0)
+		return e.text, err
+	}
+	e, err := l.find(p.Key, len(l.Dirs))
+	return e.text, err
+}
+
+// TOML writes the profile out.
+func (p *Profile) TOML() ([]byte, error) { return toml.Marshal(p) }

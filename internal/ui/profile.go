@@ -1,0 +1,121 @@
+package ui
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"berth/internal/job"
+	"berth/internal/site"
+)
+
+// Profile prints what is known of a site on standard output.
+func (c *Console) Profile(p *site.Profile) error {
+	var lines []string
+	section := func(rows [][]string, headed bool) {
+		if len(rows) > 1 || len(rows) == 1 && !headed {
+			for _, row := range rows {
+				for i, cell := range row {
+					row[i] = Text(cell)
+				}
+			}
+			lines = append(append(lines, align(rows)...), "")
+		}
+	}
+	section(profileFacts(p), false)
+	nodes := [][]string{{"NODE", "CPUS", "MEMORY", "DISK", "GPUS"}}
+	for _, n := range p.Nodes {
+		cpus, gpus := known(n.CPUs, n.Doubts, "cpus"), "none"
+		if n.CPUIsThread {
+			cpus += " threads"
+		}
+		if n.GPUCount > 0 {
+			gpus = strings.TrimSpace(fmt.Sprint(n.GPUCount, " ", cmp.Or(n.GPUType, n.GPUModel)))
+		}
+		if n.GPUsPerCard > 1 {
+			gpus += fmt.Sprintf(" GCDs, %d to a card", n.GPUsPerCard)
+		}
+		nodes = append(nodes, []string{n.Name, cpus, known(job.Size(n.Memory), n.Doubts, "memory"), known(job.Size(n.Disk), n.Doubts, "disk"), gpus})
+	}
+	section(nodes, true)
+	section(queueRows(p, "QUEUE", p.Queues, p.Price), true)
+	section(queueRows(p, "QOS", p.QOS, nil), true)
+	var notes [][]string
+	for _, s := range p.Storage {
+		notes = append(notes, []string{"storage", fmt.Sprintf("%s: %s %s for a terabyte and an hour", s.Name, site.Cents(s.Rate), s.Unit)})
+	}
+	for _, n := range p.Notes {
+		if notes = append(notes, []string{n.Topic, n.Text}); n.Source != "" {
+			notes = append(notes, []string{"", n.Source})
+		}
+	}
+	for _, s := range p.Sources {
+		notes = append(notes, []string{"source", fmt.Sprintf("%s (%s)", cmp.Or(s.URL, s.Title), s.Date)})
+	}
+	section(notes, false)
+	_, err := c.Out.WriteString(strings.Join(append(lines, "- is not known, or has no limit; ? is unverified", ""), "\n"))
+	return err
+}
+
+func profileFacts(p *site.Profile) [][]string {
+	title := p.Name
+	if p.Historical {
+		title += " (historical)"
+	}
+	if !p.Sure("all") {
+		title += " (all unverified)"
+	}
+	scratch := p.Scratch
+	if p.ScratchIsMemory {
+		scratch += ", which is memory and counts against the job's"
+	}
+	var network []string
+	for _, name := range slices.Sorted(maps.Keys(p.Network)) {
+		network = append(network, name+"="+p.Network[name])
+	}
+	return slices.DeleteFunc([][]string{
+		{"site", title}, {"file", p.Origin}, {"scheduler", strings.TrimSpace(p.Scheduler + " " + p.Version)}, {"required", strings.Join(p.Required, ", ")},
+		{"scratch", scratch}, {"module paths", strings.Join(p.ModulePaths, " ")}, {"GPU modules", strings.Join(p.GPUModules, " ")},
+		{"network", strings.Join(network, " ")}, {"poll every", strings.TrimPrefix(known(limit(p.Poll), p.Doubts, "poll"), "-")},
+	}, func(row []string) bool { return row[1] == "" })
+}
+
+// limit is a time, written plainly.
+type limit site.Duration
+
+func (l limit) String() string { return job.Plainly(time.Duration(l)) }
+
+func known[T comparable](value T, doubts site.Doubts, key string) string {
+	if value == *new(T) {
+		return "-"
+	}
+	if !doubts.Sure(key) {
+		return fmt.Sprint(value, "?")
+	}
+	return fmt.Sprint(value)
+}
+
+func queueRows(p *site.Profile, heading string, queues []site.Queue, price *site.Formula) [][]string {
+	rows := [][]string{{heading, "NODES", "MOST NODES", "MOST TIME", "PRICE"}}
+	for _, q := range queues {
+		name, nodes, times := q.Name, strings.Join(q.Nodes, "; "), known(limit(q.MaxTime), q.Doubts, "max_time")
+		if q.Default {
+			name = strings.TrimSpace(name + " (default)")
+		}
+		if q.Allocation != "" {
+			nodes = strings.TrimPrefix(nodes+", "+q.Allocation, ", ")
+		}
+		if q.Tiers != nil {
+			times = known(fmt.Sprint(limit(q.Tiers[0].Time), " to ", limit(q.Tiers[len(q.Tiers)-1].Time), " by size"), q.Doubts, "max_time")
+		}
+		cost := "-"
+		if formula := cmp.Or(q.Price, price); formula != nil {
+			cost = known(fmt.Sprint(formula, " ", cmp.Or(q.Unit, p.Unit)), q.Doubts, "price")
+		}
+		rows = append(rows, []string{name, cmp.Or(nodes, "-"), known(q.MaxNodes, q.Doubts, "max_nodes"), times, cost})
+	}
+	return rows
+}
