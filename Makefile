@@ -16,7 +16,7 @@ test-cluster: build ## as root on Debian 12: installs Slurm and Open MPI, and te
 lint: ## needs golangci-lint and shellcheck
 	golangci-lint run
 	$(GO) vet -tags cluster ./...
-	git grep -lE '^#!/(usr/)?bin/(env )?(ba)?sh' -- ':!*.txtar' ':!*.md' | xargs shellcheck
+	git grep -lE '^#!/(usr/)?bin/(env )?(ba)?sh' -- ':!*/testdata/*' ':!*.md' ':!*.txt' ':!*.go' | xargs shellcheck
 
 bench: build ## beside xargs, GNU parallel and, as root, srun on a test cluster
 	$(GO) run ./bench

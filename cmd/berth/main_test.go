@@ -55,7 +55,7 @@ func isolation(t *testing.T, home string) []string {
 	}
 	return append(vars,
 		"BERTH_FSROOT="+filepath.Join(machines, "flat"),
-		"HOME="+home, "BERTH_SCHEDULER=local", "CUDA_VISIBLE_DEVICES=GPU-a,GPU-b,GPU-c,GPU-d",
+		"HOME="+home, "BERTH_SCHEDULER=local", "BERTH_SITE_PATH=", "CUDA_VISIBLE_DEVICES=GPU-a,GPU-b,GPU-c,GPU-d",
 		"GORACE=atexit_sleep_ms=0 log_path="+races+"/race",
 	)
 }

@@ -14,7 +14,7 @@ import (
 
 func (in *inspection) checkBody(lines map[*dialect.Dialect][]script.Line, facts dialect.Facts) {
 	body := in.File.Body()
-	if body.Trouble != nil && !slices.ContainsFunc(in.Findings, func(f *diag.Finding) bool { return f.Rule == "line-ends" }) {
+	if body.Trouble != nil && !in.Has("line-ends") {
 		in.Findings = append(in.Findings, body.Trouble)
 	}
 	in.checkPasted(body)
@@ -24,7 +24,7 @@ func (in *inspection) checkBody(lines map[*dialect.Dialect][]script.Line, facts 
 	if !body.Whole { // the rest go by what a script does not have
 		return
 	}
-	if len(body.Commands) == 0 && !slices.ContainsFunc(in.Findings, func(f *diag.Finding) bool { return f.Rule == "no-commands" }) {
+	if len(body.Commands) == 0 && !in.Has("no-commands") {
 		in.Add(diag.Warning, "no-commands", in.File.Lines[len(in.File.Lines)-1].Span, "the script has no commands").Hint("add what the job should run")
 	}
 	in.checkOtherVariables(body, lines)
@@ -131,16 +131,19 @@ func (in *inspection) checkWaiting(body *script.Body) {
 	if slices.ContainsFunc(body.Commands, hidden) {
 		return
 	}
-	followed := false
+	followed, slept := false, false
+	polls := slices.ContainsFunc(body.Commands, func(c *script.Command) bool { return c.InTest })
 	for _, c := range slices.Backward(body.Commands) {
 		switch {
 		case c.Is("wait", "jswait", "fg") && !c.Background:
 			return
 		case c.InFunction || c.Captured || c.Is(chores...) && !c.Is("tail") || c.Is("sleep") && c.Background:
+		case !c.Background && c.Is("sleep"):
+			followed, slept = followed || c.InLoop && polls, slept || !c.InLoop
 		case !c.Background:
-			followed = followed || !c.Is("sleep") || !c.InLoop || slices.ContainsFunc(body.Commands, func(test *script.Command) bool { return test.InTest })
+			followed = true
 		case !followed || c.Is(launchers...) && c.InLoop:
-			in.Add(diag.Broken.If(!followed), "never-waited", c.Words[0].Span, "this is put in the background and never waited for, so the job ends without it").
+			in.Add(diag.Broken.If(!followed && !slept), "never-waited", c.Words[0].Span, "this is put in the background and never waited for, so the job ends without it").
 				Hint("add wait after it")
 			return
 		}

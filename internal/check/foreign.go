@@ -71,7 +71,8 @@ func (in *inspection) checkOtherVariables(body *script.Body, lines map[*dialect.
 			if u.Guarded || said[u.Name] {
 				continue
 			}
-			certain := !u.Conditional && in.dialect != in.Portable && !(u.In != nil && u.In.Is("echo", "printf") && !u.Captured)
+			printed := u.In != nil && u.In.Is("echo", "printf") && !u.Captured
+			certain := !u.Conditional && in.dialect != in.Portable && !printed
 			said[u.Name] = certain
 			f := in.Add(diag.Broken.If(certain), "other-variable", u.Span, "%s is set by %s, and is empty under %s", u.Name, other.Title, in.dialect.Title)
 			if in.dialect == in.Portable {

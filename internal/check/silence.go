@@ -29,7 +29,7 @@ func silence(f *script.File, found diag.Findings, everywhere []string) diag.Find
 		rules := strings.Split(strings.ReplaceAll(strings.TrimSpace(m[2]), ", ", ","), ",")
 		rules[len(rules)-1], _, _ = strings.Cut(rules[len(rules)-1], " ") // a reason may follow
 		for _, rule := range rules {
-			if Explain(rule) == nil && !slices.ContainsFunc(found, func(f *diag.Finding) bool { return f.Rule == rule }) {
+			if Explain(rule) == nil && !found.Has(rule) {
 				found.Add(diag.Warning, "unknown-rule", line.Span, "there is no rule %q to ignore", rule).Hint("%s", RuleHint(rule))
 			}
 			if m[1] != "" {

@@ -2,6 +2,7 @@ package check
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -35,7 +36,7 @@ func (in *inspection) checkAtSite(facts *dialect.Facts) {
 			best, in.result.Job, in.result.Price = in.Findings, j, price
 		}
 	}
-	in.Findings = append(before, best...)
+	in.Findings = slices.Concat(before, best)
 	j := in.result.Job
 	in.result.Request, in.Request = &j.Request, j.Request
 	if price := in.result.Price; price != nil && price.Saving != "" {
@@ -79,8 +80,11 @@ func (in *inspection) checkQueue(j *site.Job, name string) {
 	if in.dialect != in.Portable {
 		in.checkRules(j)
 	}
-	onGPUs := len(j.Kinds) > 0 && !slices.ContainsFunc(j.Kinds, func(n site.Node) bool { return n.GPUCount == 0 }) || p.Queues == nil && strings.Contains(strings.ToLower(name), "gpu")
-	if onGPUs && name != "" && !r.GPUs.Asked() && !(r.Exclusive && p.Queues == nil) && !slices.ContainsFunc(in.Findings, func(f *diag.Finding) bool { return f.Rule == "gpu-not-asked" }) {
+	onGPUs := len(j.Kinds) > 0 && !slices.ContainsFunc(j.Kinds, func(n site.Node) bool { return n.GPUCount == 0 })
+	if p.Queues == nil { // only the name tells, and a whole node may come with its GPUs
+		onGPUs = strings.Contains(strings.ToLower(name), "gpu") && !r.Exclusive
+	}
+	if onGPUs && name != "" && !r.GPUs.Asked() && !in.Has("gpu-not-asked") {
 		in.Add(diag.Warning, "gpu-not-asked", in.At(dialect.Queue), "%s is a queue for GPUs, and the job asks for none, so it may get none", name).Hint("ask for a number of GPUs")
 	}
 }
@@ -132,6 +136,9 @@ func (in *inspection) checkNode(j *site.Job) {
 			if noun, counted := map[dialect.Field]string{dialect.GPUs: "GPU", dialect.CPUs: "CPU"}[field]; counted {
 				return diag.Count(int(n), noun)
 			}
+			if job.Size(e.Asked).String() == job.Size(e.Of).String() {
+				return fmt.Sprint(job.Size(n)/job.MiB, "M of ", e.Key)
+			}
 			return job.Size(n).String() + " of " + e.Key
 		}
 		f := in.Add(diag.Refused.If(j.Site.Sure(e.Key) && j.Node.Sure(e.Key)), "over-limit", in.At(field), "the job needs %s on a node, and one of %s has %s for jobs",
@@ -179,7 +186,7 @@ func (in *inspection) checkMounts(p *site.Profile) {
 				continue
 			}
 			owner := project().FindString(line.Text[at+len(m.Path):])
-			if name := m.Name + "/" + owner; owner != "" && !slices.Contains(said, name) && !(m.OwnIsThere && owner == in.Request.Account) {
+			if name := m.Name + "/" + owner; owner != "" && !slices.Contains(said, name) && (!m.OwnIsThere || owner != in.Request.Account) {
 				said = append(said, name)
 				in.Add(diag.Warning, "missing-storage", line.Part(at, at+len(m.Path)+len(owner)), "the job will not see %s%s, as %s does not name it", m.Path, owner, m.Option).
 					Hint("write %s=%s", m.Option, strings.TrimPrefix(strings.Join(said, "+"), "+"))

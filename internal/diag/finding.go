@@ -78,6 +78,11 @@ func (fs *Findings) Add(severity Severity, rule string, at Span, format string, 
 	return f
 }
 
+// Has reports whether one is of that rule.
+func (fs Findings) Has(rule string) bool {
+	return slices.ContainsFunc(fs, func(f *Finding) bool { return f.Rule == rule })
+}
+
 // Worst is the highest severity, or Note if there are none.
 func (fs Findings) Worst() (worst Severity) {
 	for _, f := range fs {

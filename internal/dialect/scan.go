@@ -103,7 +103,7 @@ func (h *Header) noticeLookalike(line script.Line, rest string, p Placement) {
 	switch {
 	case name == want && p.Unsure:
 		h.Add(diag.Warning, "misspelt-directive", at, "with a space after the #, this may or may not be read as a directive").Hint("%s", hint)
-	case name == want, name == "!"+want:
+	case name == want, name == "!"+want, strings.ReplaceAll(name, " ", "") == want:
 		h.Add(diag.Note, "misspelt-directive", at, "%s is a comment", word).Hint("%s", hint)
 	case name != word[1:] || p.Anywhere && name == strings.ToLower(name): // prose, or a call of the program
 	case strings.EqualFold(name, want):
@@ -115,6 +115,9 @@ func (h *Header) noticeLookalike(line script.Line, rest string, p Placement) {
 	}
 }
 
+// EndsKeyword reports whether the text after a keyword starts as a directive's does.
+func EndsKeyword(rest string) bool { return strings.IndexAny(rest, blanks+noBreak+"-") == 0 }
+
 // LinesOf returns the lines that look like a dialect's directives, wherever they are outside data.
 func LinesOf(f *script.File, d *Dialect) (lines []script.Line) {
 	if !strings.Contains(f.Text, d.Keyword) {
@@ -122,7 +125,7 @@ func LinesOf(f *script.File, d *Dialect) (lines []script.Line) {
 	}
 	for _, line := range f.Lines {
 		rest, ok := strings.CutPrefix(strings.TrimLeft(line.Text, blanks+noBreak), d.Keyword)
-		if ok && rest != "" && strings.ContainsAny(string([]rune(rest[:min(len(rest), 4)])[0]), blanks+noBreak+"-") && !f.Body().InData(line.Span) {
+		if ok && EndsKeyword(rest) && !f.Body().InData(line.Span) {
 			lines = append(lines, line)
 		}
 	}

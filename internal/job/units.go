@@ -59,7 +59,7 @@ func ParseSize(s string) (Size, error) {
 // String gives the size in its largest unit, rounded down to one decimal.
 func (s Size) String() string {
 	for _, unit := range []byte("tgmk") {
-		if size := sizeUnits[unit]; s >= size {
+		if size := sizeUnits[unit]; s >= size && (size < TiB || s%(TiB/2) == 0 || s >= 10*TiB) {
 			amount := math.Floor(float64(s)/float64(size)*10) / 10
 			return strconv.FormatFloat(amount, 'f', -1, 64) + strings.ToUpper(string(unit))
 		}

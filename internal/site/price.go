@@ -101,6 +101,8 @@ func (j *Job) Allocation() string {
 		text += " of " + j.Queue.Name
 	}
 	switch threads := int64(max(j.threads(), n.Threads)); {
+	case j.Whole() && n.CPUs == 0 && n.Cores > 0:
+		text += ", " + count(j.Nodes*int64(n.Cores), "core")
 	case cpus == 0:
 	case n.CPUIsThread && threads > 1 || j.threads() > 1:
 		text += fmt.Sprintf(", %s on %s", count(cpus, "thread"), count(ceilDiv(cpus, threads), "core"))

@@ -108,8 +108,10 @@ func queueRows(p *site.Profile, heading string, queues []site.Queue, price *site
 		if q.Allocation != "" {
 			nodes = strings.TrimPrefix(nodes+", "+q.Allocation, ", ")
 		}
-		if q.Tiers != nil {
-			times = known(fmt.Sprint(limit(q.Tiers[0].Time), " to ", limit(q.Tiers[len(q.Tiers)-1].Time), " by size"), q.Doubts, "max_time")
+		if last := len(q.Tiers) - 1; last > 0 {
+			times = known(fmt.Sprint(limit(q.Tiers[0].Time), " to ", limit(q.Tiers[last].Time), " by size"), q.Doubts, "max_time")
+		} else if last == 0 {
+			times = known(limit(q.Tiers[0].Time), q.Doubts, "max_time")
 		}
 		cost := "-"
 		if formula := cmp.Or(q.Price, price); formula != nil {

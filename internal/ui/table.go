@@ -36,7 +36,7 @@ func align(rows [][]string) []string {
 		for i, cell := range row[:len(row)-1] {
 			line.WriteString(cell + strings.Repeat(" ", widths[i]-onScreen.String(cell)+2))
 		}
-		lines[r] = line.String() + row[len(row)-1]
+		lines[r] = strings.TrimRight(line.String()+row[len(row)-1], " ")
 	}
 	return lines
 }

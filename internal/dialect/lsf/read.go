@@ -45,7 +45,7 @@ func read(f *script.File, facts dialect.Facts) *dialect.Header {
 	r := &reader{Header: dialect.NewHeader(f, keyword), facts: facts}
 	r.CheckStart(false)
 	for _, text := range r.Scan(dialect.Placement{Anywhere: true, Unsure: true}) {
-		if text.Start < text.End && !strings.ContainsAny(f.Text[text.Start:text.Start+1], " \t-\xc2") {
+		if text.Start < text.End && !dialect.EndsKeyword(f.At(text)) {
 			continue // a comment, such as #BSUB_QUEUE
 		}
 		if f.Body().InData(text) {

@@ -82,14 +82,15 @@ func (r *reader) readLine(words []script.Word) {
 		for i := 1; i < len(word.Text); i++ {
 			letter := word.Text[i : i+1]
 			o := dialect.Option{Span: word.Span, Name: "-" + letter, Shown: "-" + letter}
-			if strings.Contains(torqueWithValue+torqueFlags, letter) {
+			isOneOf := func(letters string) bool { return strings.Contains(letters, letter) }
+			if isOneOf(torqueWithValue + torqueFlags) {
 				r.onlyTorque(word.Span, o.Shown, map[string]string{"t": "write -J FIRST-LAST", "d": "cd in the script", "w": "cd in the script", "n": "write -l select=..."}[letter])
-			} else if !strings.Contains(withValue+flags, letter) {
+			} else if !isOneOf(withValue + flags) {
 				r.Add(diag.Refused, "unknown-option", word.Span, "qsub has no option %s", diag.Clip(strings.Split(word.Text, "=")[0], 30)).
 					Hint("its options are single letters, and resources go after -l, as in -l walltime=1:00:00")
 				return
 			}
-			if !strings.Contains(withValue+torqueWithValue, letter) {
+			if !isOneOf(withValue + torqueWithValue) {
 				r.Options = append(r.Options, o)
 				continue
 			}

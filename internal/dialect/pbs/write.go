@@ -127,8 +127,11 @@ func writeTotals(w *dialect.Written, r job.Request) {
 	if items := sized(w, r, 1); items != nil {
 		w.Add("-l %s", strings.Join(items, ","))
 	}
-	if r.Nodes > 0 || r.Exclusive {
+	if r.Nodes > 0 || r.Totals().Nodes > 1 || r.Totals().Nodes == 1 && max(r.Totals().CPUs, r.Totals().GPUs) > 1 {
 		w.Lose(dialect.Nodes, "the site works the nodes out from the CPUs")
+	}
+	if r.Exclusive {
+		w.Lose("exclusive", "a job gets whole nodes only by asking for all their CPUs")
 	}
 	if total := r.Totals().Scratch; total > 0 {
 		w.Add("-l jobfs=%s", spellSize(w.Size(dialect.Scratch, total, job.KiB)))

@@ -62,10 +62,10 @@ func writeShape(w *dialect.Written, r job.Request) {
 	if r.TasksPerNode > 0 {
 		w.Add("--ntasks-per-node=%d", r.TasksPerNode)
 	}
-	switch per := r.CPUs.Per; {
-	case per == job.PerGPU:
+	switch per := r.CPUs.Per; per {
+	case job.PerGPU:
 		w.Add("--cpus-per-gpu=%d", r.CPUs.N)
-	case per == job.PerTask, per == job.PerChunk:
+	case job.PerTask, job.PerChunk:
 		w.Add("--cpus-per-task=%d", r.CPUs.N)
 	default:
 		r.CPUs.Per = min(per, job.PerJob)
