@@ -27,7 +27,11 @@ func (in *inspection) checkBody(lines map[*dialect.Dialect][]script.Line, facts 
 	if len(body.Commands) == 0 && !in.Has("no-commands") {
 		in.Add(diag.Warning, "no-commands", in.File.Lines[len(in.File.Lines)-1].Span, "the script has no commands").Hint("add what the job should run")
 	}
-	in.checkOtherVariables(body, lines)
+	for _, other := range in.Dialects {
+		if other != in.dialect && other != in.Portable && len(lines[other]) == 0 {
+			in.checkLeftovers(body, other)
+		}
+	}
 	in.checkWaiting(body)
 	in.checkSpread(body)
 	in.checkTorchrun(body)
@@ -122,6 +126,9 @@ func (in *inspection) checkTee(body *script.Body) {
 	}
 }
 
+// lasting are the chores that may take long, or follow what runs in the background.
+var lasting = strings.Fields("cat grep sort head tail tee nvidia-smi rocm-smi")
+
 // checkWaiting looks for background work that the end of the script would cut short. What is followed by work
 // in the foreground may be a monitor or a server, and is meant to end with it.
 func (in *inspection) checkWaiting(body *script.Body) {
@@ -131,21 +138,28 @@ func (in *inspection) checkWaiting(body *script.Body) {
 	if slices.ContainsFunc(body.Commands, hidden) {
 		return
 	}
-	followed, slept := false, false
 	polls := slices.ContainsFunc(body.Commands, func(c *script.Command) bool { return c.InTest })
+	var followed, lingers, paced bool // by work, by what may take a while, and by a sleep in a loop
 	for _, c := range slices.Backward(body.Commands) {
 		switch {
 		case c.Is("wait", "jswait", "fg") && !c.Background:
 			return
-		case c.InFunction || c.Captured || c.Is(chores...) && !c.Is("tail") || c.Is("sleep") && c.Background:
-		case !c.Background && c.Is("sleep"):
-			followed, slept = followed || c.InLoop && polls, slept || !c.InLoop
-		case !c.Background:
-			followed = true
-		case !followed || c.Is(launchers...) && c.InLoop:
-			in.Add(diag.Broken.If(!followed && !slept), "never-waited", c.Words[0].Span, "this is put in the background and never waited for, so the job ends without it").
+		case c.InFunction || c.Captured || c.Is("conda deactivate", "deactivate"):
+		case c.Background && (c.Is(chores...) || c.Is("sleep")):
+		case c.Background && (!followed || c.Is(launchers...) && c.InLoop):
+			in.Add(diag.Broken.If(!followed && !lingers && (!paced || c.InLoop)), "never-waited", c.Words[0].Span, "this is put in the background and never waited for, so the job ends without it").
 				Hint("add wait after it")
 			return
+		case c.Background:
+		case c.Is("sleep") && c.InLoop:
+			followed, paced = followed || polls, true
+		case c.Is("sleep"):
+			seconds, ok := dialect.Number(c.Words[len(c.Words)-1].Text)
+			lingers = lingers || !ok || seconds > 30
+		case c.Is(lasting...) || c.Is(copiers...) && !c.Is("berth"):
+			lingers = true
+		case !c.Is(chores...):
+			followed = true
 		}
 	}
 }
@@ -217,5 +231,5 @@ func (in *inspection) checkBerth(body *script.Body) {
 func (in *inspection) commandsAfter(c *script.Command) bool {
 	last := in.File.LineAt(c.End - 1)
 	rest := strings.TrimSpace(in.File.Text[c.End:in.File.Lines[last].End])
-	return strings.ContainsAny(strings.Split(rest, "#")[0], ";|") || slices.ContainsFunc(in.File.Lines[last+1:], script.Line.IsCommand)
+	return !strings.HasPrefix(rest, "#") && strings.ContainsAny(rest, ";|") || slices.ContainsFunc(in.File.Lines[last+1:], script.Line.IsCommand)
 }

@@ -75,6 +75,7 @@ func (c *Checker) Check(f *script.File) *Result {
 	facts := in.facts()
 	in.Header = r.Dialect.Read(f, facts)
 	refused := in.Worst() == diag.Refused
+	in.keepWhatCounts(facts)
 	in.checkOtherDirectives(lines)
 	if !refused && !in.Mixed {
 		in.checkAtSite(&facts)
@@ -122,6 +123,31 @@ func (in *inspection) facts() dialect.Facts {
 	}
 	facts.Sure = in.installed.SetUp || in.installed.Version == "" && p.Scheduler != "" && p.Sure("scheduler")
 	return facts
+}
+
+// keepWhatCounts withdraws the repair of an ignored directive that would overrule one that counts now.
+func (in *inspection) keepWhatCounts(facts dialect.Facts) {
+	const mostTried = 50
+	clashes := func(found diag.Findings) (n int) {
+		for _, f := range found {
+			if f.Rule == "repeated-directive" || f.Rule == "conflicting-directives" {
+				n++
+			}
+		}
+		return n
+	}
+	tried := 0
+	for _, f := range in.Findings {
+		if f.Edits == nil || f.Rule != "late-directive" && f.Rule != "indented-directive" {
+			continue
+		}
+		if tried++; tried > mostTried || len(in.File.Lines) > dialect.MostFindings*10 {
+			f.Edits = nil
+		} else if text, _ := (diag.Findings{f}).Repair(in.File.Text); clashes(in.dialect.Read(script.New("", text), facts).Findings) > clashes(in.Findings) {
+			f.Edits = nil
+			f.Hint("it clashes with a directive that counts; keep only the one that you mean")
+		}
+	}
 }
 
 // settle puts the findings in order, without those that are silenced.

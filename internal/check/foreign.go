@@ -54,36 +54,54 @@ func (in *inspection) askedOnlyBy(other *dialect.Dialect, obeyed bool) *diag.Spa
 	return nil
 }
 
-// checkOtherVariables looks for those that only another scheduler sets.
-func (in *inspection) checkOtherVariables(body *script.Body, lines map[*dialect.Dialect][]script.Line) {
-	for _, other := range in.Dialects {
-		if other == in.dialect || other == in.Portable || len(lines[other]) > 0 {
+// checkLeftovers looks for the variables and commands that only another scheduler's jobs have.
+func (in *inspection) checkLeftovers(body *script.Body, other *dialect.Dialect) {
+	uses := slices.DeleteFunc(slices.Clone(body.Uses), func(u script.Use) bool {
+		return !slices.ContainsFunc(other.Variables, func(prefix string) bool { return strings.HasPrefix(u.Name, prefix) }) || body.Sets(u.Name) ||
+			slices.ContainsFunc(in.Options, func(o dialect.Option) bool { return strings.Contains(o.Value.Text, u.Name+"=") })
+	})
+	if slices.ContainsFunc(uses, func(u script.Use) bool { return u.InTest && !u.Guarded }) {
+		return // the script asks which scheduler it is under
+	}
+	// A file that is sourced may supply them.
+	sure := in.dialect != in.Portable && !slices.ContainsFunc(body.Commands, in.sourcesUnknown)
+	said := map[string]bool{}
+	for _, u := range uses {
+		if u.Guarded || said[u.Name] || len(in.Findings) > dialect.MostFindings {
 			continue
 		}
-		uses := slices.DeleteFunc(slices.Clone(body.Uses), func(u script.Use) bool {
-			return body.Sets(u.Name) || !slices.ContainsFunc(other.Variables, func(prefix string) bool { return strings.HasPrefix(u.Name, prefix) })
-		})
-		if slices.ContainsFunc(uses, func(u script.Use) bool { return u.InTest && !u.Guarded }) {
-			continue // the script asks which scheduler it is under
+		own := in.ownVariable(other, u.Name)
+		printed := u.In != nil && u.In.Is("echo", "printf", "cat") && !u.Captured
+		beside := own != "" && strings.Contains(in.File.Lines[in.File.LineAt(u.Start)].Text, own)
+		said[u.Name] = sure && !u.Conditional && !printed && !beside
+		f := in.Add(diag.Broken.If(said[u.Name]), "other-variable", u.Span, "%s is set by %s, and is empty under %s", u.Name, other.Title, in.dialect.Title)
+		if in.dialect == in.Portable {
+			f.Message = u.Name + " is set only by " + other.Title
 		}
-		said := map[string]bool{}
-		for _, u := range uses {
-			if u.Guarded || said[u.Name] {
-				continue
-			}
-			printed := u.In != nil && u.In.Is("echo", "printf") && !u.Captured
-			certain := !u.Conditional && in.dialect != in.Portable && !printed
-			said[u.Name] = certain
-			f := in.Add(diag.Broken.If(certain), "other-variable", u.Span, "%s is set by %s, and is empty under %s", u.Name, other.Title, in.dialect.Title)
-			if in.dialect == in.Portable {
-				f.Message = u.Name + " is set only by " + other.Title
-			}
-			f.Hint("berth info gives a job's hosts and counts under any scheduler")
-			for meaning, names := range other.Spelling {
-				if own := in.dialect.Spelling[meaning]; own != nil && slices.Contains(names, u.Name) && meaning != dialect.Hosts {
-					f.Hint("write $%s", own[0])
-				}
-			}
+		if f.Hint("berth info gives a job's hosts and counts under any scheduler"); own != "" {
+			f.Hint("write $%s", own)
 		}
 	}
+	if i := slices.IndexFunc(body.Commands, func(c *script.Command) bool { return c.Is(other.Commands...) && !c.InTest }); i >= 0 {
+		c := body.Commands[i]
+		in.Add(diag.Broken.If(sure && !c.Conditional && !in.Uses(c.Program()+"()")), "other-command", c.Words[0].Span, "%s works only in a job of %s", c.Program(), other.Title).
+			Hint("berth run starts work, and berth info gives a job's hosts, under any scheduler")
+	}
+}
+
+// ownVariable returns the script's own dialect's name for another's variable, or "".
+func (in *inspection) ownVariable(other *dialect.Dialect, name string) string {
+	for meaning, names := range other.Spelling {
+		if own := in.dialect.Spelling[meaning]; own != nil && slices.Contains(names, name) && meaning != dialect.Hosts {
+			return own[0]
+		}
+	}
+	return ""
+}
+
+// sourcesUnknown reports whether a command reads a file that is none of those that usually set software up.
+func (in *inspection) sourcesUnknown(c *script.Command) bool {
+	return c.Is("source", ".") && !slices.ContainsFunc([]string{"activate", "conda", "bashrc", "profile", "odules", "setvars"}, func(usual string) bool {
+		return strings.Contains(in.File.At(c.Span), usual)
+	})
 }

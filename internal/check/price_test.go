@@ -49,8 +49,10 @@ func TestWhatAJobGetsAndWhatDrivesItsPrice(t *testing.T) {
 		{"gadi", "#PBS -q gpuvolta -l ncpus=96,ngpus=8,mem=720GB,walltime=1:00:00", "2 nodes of gpuvolta, 96 cores, 8 GPUs (V100"},
 		{"lumi", "#SBATCH -p small-g -G1 -c32 -t 60", "the cores make this 4 times dearer; 8 cores would cost 0.5 GPU-hours"},
 		{"lumi", "#SBATCH -p standard-g -N1 --gpus-per-node=2 -t 60", "pays for 6 GPUs that it does not ask for"},
-		{"lumi", "#SBATCH -p standard-g -N2 --gpus-per-node=8 -t 60", "16 GPUs (each a GCD, so 8 MI250X cards)"},
+		{"lumi", "#SBATCH -p standard-g -N2 --gpus-per-node=8 -t 60", "16 GPUs (GCDs, 2 to each MI250X card)"},
 		{"lumi", "#SBATCH -p small -n1 -t 60 --array=1-10", "in each of 10 array elements; 10 core-hours"},
+		{"lumi", "#SBATCH -p standard -n4 -c70 -t 60", "4 whole nodes or more of standard, 512 cores, for 1h; 512 core-hours"},
+		{"gadi", "#BERTH --queue gpuvolta --gpus 1 --mem 90G --time 5h", "12 cores, 1 GPU (V100 32 GB), 90G of memory, for 5h; 180 SU"},
 		{"perlmutter", "#SBATCH -C gpu -q shared -G1 -c32 -t 60", "32 threads on 16 cores"},
 		{"polaris", "#PBS -q debug -l select=2 -l walltime=30:00", "2 whole nodes of debug, 64 cores, 8 GPUs"},
 	} {
@@ -65,11 +67,20 @@ func TestWhatAJobGetsAndWhatDrivesItsPrice(t *testing.T) {
 	}
 }
 
+func TestAPriceSaysWhenSpreadingWouldRaiseIt(t *testing.T) {
+	for options, rises := range map[string]bool{"-n8 --mem=64G": true, "-N1 -n8 --mem=64G": false, "-n8 --mem-per-cpu=8G": false} {
+		if p := verdict(t, "lumi", "#!/bin/bash\n#SBATCH -p small -t 60 "+options+"\nsrun ./a\n").Price; p.Amount != 32 || p.Rises != rises {
+			t.Errorf("%s: %+v", options, p)
+		}
+	}
+}
+
 func TestNoPriceIsGuessed(t *testing.T) {
 	for target, directive := range map[string]string{
-		"polaris": "#PBS -q debug -l select=2 -l walltime=30:00", // no formula is known
-		"gadi":    "#PBS -l ncpus=4",                             // nor is the time
-		"slurm":   "#SBATCH -N1 -t 60",
+		"polaris":    "#PBS -q debug -l select=2 -l walltime=30:00", // no formula is known
+		"gadi":       "#PBS -l ncpus=4",                             // nor is the time
+		"perlmutter": "#SBATCH -C cpu -q shared -t 60",
+		"slurm":      "#SBATCH -N1 -t 60",
 	} {
 		if p := verdict(t, target, "#!/bin/bash\n"+directive+"\n./simulate\n").Price; p != nil {
 			t.Errorf("%s %s: %+v", target, directive, p)

@@ -6,19 +6,42 @@ import (
 
 	"berth/internal/diag"
 	"berth/internal/dialect"
-	"berth/internal/lazy"
 	"berth/internal/script"
 )
 
 // launchers start copies of a command on a job's nodes.
 var launchers = strings.Fields("srun mpirun mpiexec mpiexec.hydra mpirun.lsf ibrun aprun jsrun lrun pbsdsh blaunch")
 
-// spreads matches whatever may reach another node, even in a string or a variable's name.
-var spreads = lazy.Regexp(`(?im)^[^#\n]*(srun|mpirun|mpiexec|ibrun|aprun|jsrun|lrun|dsh\b|blaunch|tmrsh|ssh|rsh\b|clush|launch\b[^.\n]*$|launcher|berth|deepspeed|horovodrun|charmrun|parallel|` +
-	`NODEFILE|NODELIST|HOSTFILE|LSB_HOSTS|MCPU_HOSTS)`)
+var (
+	// reaching are the programs that start work on another node.
+	reaching = append(strings.Fields("ssh rsh pdsh clush pbs_tmrsh parallel berth"), launchers...)
+	// spreading are parts of the names of whatever else may, or of what it would read.
+	spreading = strings.Fields("mpirun mpiexec srun launch deepspeed horovodrun charmrun nodefile nodelist hostfile lsb_hosts mcpu_hosts")
+	// enclosing are the programs that run the command after them where they are.
+	enclosing = strings.Fields("singularity apptainer shifter conda uv poetry pixi")
+)
 
-// reaches is the same without the names of host lists, which a lone torchrun reads too.
-var reaches = lazy.Regexp(`(?im)^[^#\n]*(srun|mpirun|mpiexec|ibrun|aprun|jsrun|lrun|dsh\b|blaunch|tmrsh|ssh|rsh\b|clush|berth|parallel)`)
+// reaches reports whether the script names such a program, even in a string, other than to ask a host's name.
+func (in *inspection) reaches() bool {
+	for _, line := range in.File.Lines {
+		if !line.IsCommand() || strings.Contains(line.Text, " hostname") && strings.ContainsAny(line.Text, "(`") && !strings.Contains(line.Text, "for ") {
+			continue
+		}
+		for word := range strings.FieldsFuncSeq(line.Text, func(r rune) bool { return strings.ContainsRune(" \t\"'`=;|&(){}", r) }) {
+			if slices.Contains(reaching, strings.TrimPrefix(word[strings.LastIndexAny(word, "/:")+1:], "-")) && word[0] != '-' {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (in *inspection) spreads() bool {
+	return slices.ContainsFunc(in.File.Lines, func(line script.Line) bool {
+		text := strings.ToLower(line.Text)
+		return line.IsCommand() && slices.ContainsFunc(spreading, func(part string) bool { return strings.Contains(text, part) })
+	})
+}
 
 // isTorchrun returns the index of the word that starts torch's launcher, or -1.
 func isTorchrun(c *script.Command) int {
@@ -45,36 +68,55 @@ func torchOption(c *script.Command, name string) (script.Word, bool) {
 // checkSpread looks for a job of several nodes whose script uses only the first.
 func (in *inspection) checkSpread(body *script.Body) {
 	nodes := in.Request.Totals().Nodes
-	if nodes < 2 || reaches().MatchString(in.File.Text) {
+	if nodes < 2 || in.reaches() {
 		return
 	}
-	const hint = "start it on every node with the scheduler's launcher, or ask for one node"
+	unseen := slices.ContainsFunc(body.Commands, func(c *script.Command) bool {
+		return c.Words[0].Open || c.Is("bash", "sh", "eval") || strings.HasSuffix(c.Program(), ".sh") || in.sourcesUnknown(c)
+	})
 	for _, c := range body.Commands {
 		count, given := torchOption(c, "--nnodes")
 		if at := isTorchrun(c); at >= 0 && given && count.Text != "1" && !strings.HasPrefix(count.Text, "1:") {
-			alone := !c.InFunction && !c.Conditional && (at == 0 || strings.HasPrefix(c.Program(), "python"))
-			in.Add(diag.Broken.If(alone), "idle-nodes", c.Words[at].Span, "torchrun is started only on the first of %d nodes, and will wait for the others", nodes).Hint(hint)
+			alone := !unseen && !c.Conditional && (at == 0 || strings.HasPrefix(c.Program(), "python") || c.Is(enclosing...))
+			in.Add(diag.Broken.If(alone && (!count.Open || in.countsNodes(body, count))), "idle-nodes", c.Words[at].Span, "torchrun is started only on the first of %d nodes, and will wait for the others", nodes).
+				Hint("start it on every node with the scheduler's launcher, or ask for one node")
 			return
 		}
 	}
-	unseen := func(c *script.Command) bool {
-		return c.Words[0].Open || c.Is("bash", "sh", "eval") || strings.HasSuffix(c.Program(), ".sh") || c.Is("source", ".") && !strings.Contains(in.File.At(c.Span), "activate")
-	}
-	work := slices.IndexFunc(body.Commands, func(c *script.Command) bool { return !c.Is(chores...) && !c.Is("source", ".") && !c.Is(conda...) })
-	if work >= 0 && !spreads().MatchString(in.File.Text) && !slices.ContainsFunc(body.Commands, unseen) {
+	work := slices.ContainsFunc(body.Commands, func(c *script.Command) bool { return !c.Is(chores...) && !c.Is("source", ".") && !c.Is(conda...) })
+	if work && !unseen && !in.spreads() {
 		in.Add(diag.Warning, "idle-nodes", in.At(dialect.Nodes), "the job has %d nodes, and the script runs only on the first and starts nothing on the others", nodes).
 			Hint("start the program with a launcher or berth run, or ask for one node")
 	}
+}
+
+// countsNodes reports whether a word comes from the scheduler's variables, directly or by way of one other.
+func (in *inspection) countsNodes(body *script.Body, word script.Word) bool {
+	text := word.Text
+	for _, a := range body.Assignments {
+		if strings.Trim(word.Text, "${}") == a.Name {
+			text = a.Value.Text
+		}
+	}
+	return slices.ContainsFunc(in.dialect.Variables, func(prefix string) bool { return strings.Contains(text, prefix) })
+}
+
+// copies is [dialect.Dialect.Copies] for any dialect.
+func (in *inspection) copies(c *script.Command) (onANode, inAll int) {
+	if in.dialect.Copies == nil {
+		return 0, 0
+	}
+	return in.dialect.Copies(in.Header, c)
 }
 
 // checkTorchrun looks for a launcher that is itself started once for each GPU.
 func (in *inspection) checkTorchrun(body *script.Body) {
 	for _, c := range body.Commands {
 		at := isTorchrun(c)
-		if at < 1 || in.dialect.TasksOnANode == nil {
+		if at < 1 {
 			continue
 		}
-		copies := in.dialect.TasksOnANode(in.Header, c)
+		copies, _ := in.copies(c)
 		each, given := torchOption(c, "--nproc-per-node")
 		if copies < 2 || !given || each.Text == "1" {
 			continue
@@ -94,22 +136,51 @@ var rankVariables = map[string]bool{
 
 // checkRankVariables looks for those that the batch shell expands, once, before any rank exists.
 func (in *inspection) checkRankVariables(body *script.Body) {
+	var last *script.Command
+	for _, c := range body.Commands {
+		if c.Is(launchers...) {
+			if last = c; strings.Contains(in.File.At(c.Span), "$0") {
+				return // the script is what each rank runs
+			}
+		}
+	}
 	t, said := in.Request.Totals(), map[string]bool{}
 	for _, u := range body.Uses {
 		byNode, isRank := rankVariables[u.Name]
 		if !isRank || said[u.Name] || u.InFunction || u.InTest || body.Sets(u.Name) || t.Nodes == 1 && (byNode || t.Tasks == 1 && u.In == nil) || u.In != nil && u.In.Is("echo", "printf") {
 			continue
 		}
-		if !slices.ContainsFunc(body.Commands, func(c *script.Command) bool { return c.Is(launchers...) && (c.End > u.Start || c == u.In) }) || in.Uses("$0") {
+		if last == nil || last.End < u.Start && u.In != last {
 			continue // the script may be what each rank runs
 		}
-		certain := u.In != nil && u.In.Is(launchers...) && (t.Nodes > 1 || t.Tasks > 1) && !u.Guarded
-		if certain { // these ways of meeting ignore the node's rank
-			backend, _ := torchOption(u.In, "--rdzv-backend")
-			certain = (backend.Text == "" || backend.Text == "static") && !strings.Contains(in.File.At(u.In.Span), "c10d")
+		certain := false
+		if c := reached(body, u); c != nil && c.Is(launchers...) && (t.Nodes > 1 || t.Tasks > 1) && !u.Guarded {
+			_, copies := in.copies(c)
+			backend, _ := torchOption(c, "--rdzv-backend") // the other ways of meeting ignore the node's rank
+			certain = copies != 1 && (backend.Text == "" || backend.Text == "static") && !in.Uses("c10d")
 		}
 		said[u.Name] = true
 		in.Add(diag.Broken.If(certain), "early-expansion", u.Span, "the batch shell expands %s once, on the first node, so every rank gets the same value", u.Name).
 			Hint(`have each rank expand it: put the command in bash -c '...', or write \$ in a string or here-document`)
 	}
+}
+
+// reached follows a use through a few assignments, and returns the command whose words it ends in, or nil.
+func reached(body *script.Body, u script.Use) *script.Command {
+	const furthest = 3
+	for range furthest {
+		i := slices.IndexFunc(body.Assignments, func(a script.Assignment) bool { return a.Contains(u.Span) && !a.Conditional })
+		if u.In != nil || i < 0 {
+			break
+		}
+		a := body.Assignments[i]
+		next := slices.IndexFunc(body.Uses, func(u script.Use) bool {
+			return u.Name == a.Name && u.Start >= a.End && (u.In == nil || u.In.Is(launchers...))
+		})
+		if next < 0 {
+			break
+		}
+		u = body.Uses[next]
+	}
+	return u.In
 }

@@ -23,7 +23,7 @@ type recording struct {
 		JobName   string         `json:"Job_Name"`
 		Project   string         `json:"project"`
 		Account   string         `json:"Account_Name"`
-		Slots     string            `json:"slots"`
+		Slots     string         `json:"slots"`
 		RunLimit  string         `json:"runlimit"`
 		Indexes   string         `json:"array_indices_submitted"`
 		Resources map[string]any `json:"Resource_List"`

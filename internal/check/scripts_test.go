@@ -39,11 +39,45 @@ func TestFaultsAndTheirInnocentTwins(t *testing.T) {
 	for _, c := range []struct{ target, script, want string }{
 		{"", "#SBATCH -N2|srun ./a &|sleep 500", "3 warning never-waited"},
 		{"", "#SBATCH -n2|for i in 1 2; do ./a $i & sleep 1; done|echo done", "3 error never-waited"},
+		{"", "#SBATCH -n2|srun -n1 --exact ./a &|sleep 5|conda deactivate", "3 error never-waited"},
+		{"", "#SBATCH -n2|./a &|cp -r out ~", "3 warning never-waited"},
+		{"", "#SBATCH -t 10|./a &|nvidia-smi -l 1", "3 warning never-waited"},
+		{"", "#SBATCH -t 10|jupyter lab &|for ((;;)); do sleep 60; done", "3 warning never-waited"},
+		{"", "#SBATCH -N2|export R=$SLURM_NODEID|C=\"torchrun --node_rank $R\"|echo $0 $C|srun $C", "3 error early-expansion"},
+		{"", "#SBATCH -N2|srun -N1 -n1 ./a $SLURM_PROCID", "3 warning early-expansion"},
+		{"", "#SBATCH -N2 --ntasks-per-node=4|export SLURM_NTASKS=2|srun torchrun --nproc_per_node 4 a.py", ""},
+		{"", "#SBATCH -N2|M=$(srun -N1 -n1 hostname)|cd /home/alberth && torchrun --nnodes 2 train_parallel.py --tensor-parallel-size 2", "4 error idle-nodes"},
+		{"", "#PBS -l select=2,place=scatter|N=$(wc -l <$PBS_NODEFILE)|apptainer exec a.sif torchrun --nnodes $N a.py", "4 error idle-nodes"},
+		{"", "#SBATCH -N2|torchrun --nnodes ${N:-1} a.py", "3 warning idle-nodes"},
+		{"", "#SBATCH -N2|./start-workers.sh &|torchrun --nnodes 2 a.py|wait", "4 warning idle-nodes"},
+		{"", "#SBATCH -N2|RUN=\"/opt/bin/mpirun -np 2\"|$RUN torchrun --nnodes 2 a.py", ""},
+		{"", "#PBS -l select=1|ID=${SLURM_JOB_ID}${PBS_JOBID}|./a", "3 warning other-variable"},
+		{"", "#PBS -v SLURM_ARRAY_TASK_ID=3|./a $SLURM_ARRAY_TASK_ID", ""},
+		{"", "#SBATCH -t 10|source pbs-compat.sh|cd $PBS_O_WORKDIR", "4 warning other-variable"},
+		{"", "#PBS -J 1-4|cd $PBS_O_WORKDIR && ./a $SLURM_ARRAY_TASK_ID", "3 error other-variable"},
+		{"", "#PBS -J 1-4|./a $PBS_ARRAYID", "3 warning torque-only"},
+		{"", "#BSUB -n 4|for h in $(scontrol show hostnames); do ./a $h; done", "3 error other-command"},
+		{"", "#BSUB -n 4|cat >next.lsf <<EOF|#BSUB -q $Q|EOF", "4 warning late-directive"},
+		{"", "#SBATCH -n2|JOB=\"#!/bin/bash|#SBATCH -t 10|\"|./a <input>", "6 warning shell-syntax"},
+		{"", "#BSUB -gres=gpu:1|#BSUB -l walltime=10|#BSUB -R rusage(mem=4GB)|#BSUB -R span[host=1]|#BSUB -p gpu|./a",
+			"2 error unknown-option, 3 error unknown-option, 4 error bad-value, 5 error bad-value, 6 error bad-value"},
+		{"", "SBATCH --gres=gpu:1|#SBATCH -t 10|./a", "2 error misspelt-directive"},
+		{"", "#SBATCH --distribution=blok|./a", "2 error bad-value"},
+		{"", "#SBATCH -N2 -n2 --gpus-per-task=1 --gres=gpu:2|srun ./a", "2 warning counts-disagree"},
+		{"", "#SBATCH --gres=gpu:8|srun --gpu-bind=mask_gpu:01 ./a", ""},
+		{"", "#SBATCH --mem=1G|srun --mem=8G ./a", "3 error step-too-large"},
+		{"", "#SBATCH -n4 -c16|srun -n4 -c32 ./a", "3 warning step-too-large"},
+		{"", "#SBATCH -n1|srun --gres=gpu:1 ./a", "3 warning step-too-large"},
+		{"frontier", "#SBATCH -A abc123 -N2 -t 10|srun -n16 --gpus-per-task=2 ./a", "3 warning step-too-large"},
+		{"setonix", "#SBATCH -A ab-gpu -p gpu -n1 --gres=gpu:3|srun -n3 -c8 --gres=gpu:3 ./a", "3 warning step-too-large"},
+		{"lumi", lumi + "-p standard -n256 --mem-per-cpu=2G|srun ./a", ""},
+		{"lumi", lumi + "-p standard -N3 -n4 -c70|srun ./a", "2 error over-limit"},
+		{"gadi", "#BERTH --queue gpuvolta --gpus 2 --cpus 4|./a", "2 error cpus-per-gpu"},
 		{"", "#SBATCH -N1|./server &|./client", ""},
 		{"", "#SBATCH -n2|finish() { wait; }|./a &|finish", ""},
 		{"", "#SBATCH -N2|srun ./a --rank $SLURM_PROCID", "3 error early-expansion"},
 		{"", "#SBATCH -N2|srun bash -c './a --rank $SLURM_PROCID'", ""},
-		{"", "#SBATCH -N2|R=$SLURM_NODEID|srun ./a $R", "3 warning early-expansion"},
+		{"", "#SBATCH -N2|export RANK=$SLURM_NODEID|srun ./a", "3 warning early-expansion"},
 		{"", "#SBATCH -N2 --ntasks-per-node=4|srun --ntasks-per-node=1 torchrun --nproc-per-node 4 a.py", ""},
 		{"", "#SBATCH -N2 --ntasks-per-node=4|srun python -m torch.distributed.run --nproc_per_node 4 a.py", "3 error torchrun-copies"},
 		{"", "#SBATCH -N2|./a", "2 warning idle-nodes"},
@@ -99,11 +133,43 @@ func TestRepairsKeepEveryOtherByte(t *testing.T) {
 		"#/bin/bash\nset -e\n  #SBATCH -N1\n#SBATCH -t 2h":          "#!/bin/bash\n#SBATCH -N1\n#SBATCH -t 02:00:00\nset -e",
 		"#SBATCH --partition = gpu --gres=gpu=2":                    "#!/bin/bash\n#SBATCH --partition=gpu --gres=gpu:2",
 		"#PBS -l walltime=1-00:00:00, mem=4GiB  # a day":            "# a day\n#PBS -l walltime=24:00:00,mem=4gb",
+		"#SBATCH -n1\n#!/bin/tcsh":                                  "#!/bin/tcsh\n#SBATCH -n1",
 		"#BSUB -W 01:30:00 -R “span[hosts=1]”":                      "#BSUB -W 1:30 -R \"span[hosts=1]\"",
 	} {
 		r, _ := checker(t, "").Repair(script.New("job.sh", before+body))
 		if r.File.Text != after+body || r.Findings.Worst().IsError() {
 			t.Errorf("%q became %q [%s], want %q", before, r.File.Text, findings(r, diag.Broken), after+body)
+		}
+	}
+}
+
+func TestWhatIsNotRepaired(t *testing.T) {
+	for _, text := range []string{
+		"# bin/bash is needed here\n#PBS -l select=1\n./a",
+		"#SBATCH -n1\nprint('a')",
+		"#!/bin/bash\nset -e\n#PBS -l walltime=10:00,\\\n  mem=1gb\n./a",
+		"#!/bin/bash\n#SBATCH -t 4:00:00\n./a\n#SBATCH -t 10",
+		"#!/bin/bash\n#SBATCH -t 4:00:00\n  #SBATCH --time=10\n./a",
+		"#!/bin/bash\n./a \\\n#SBATCH -t 10\nrm x",
+		"#!/usr/bin/env python3\n#SBATCH -n2\njob = '''#!/bin/bash\n#SBATCH -t 10\n'''",
+		"#!/bin/bash\n#SBATCH \"--time=2h\"\n./a",
+		"#!/bin/bash\n#SBATCH -n4 --gres=gpu:4 --gpu-bind=map_gpu:0-3\n./a",
+		"#!/bin/bash\n#SBATCH -G1\nberth run tasks.txt >'log#1'; cp a b",
+		"#!/bin/bash\n#PBS -N a\nexit\n\x00\r\n",
+	} {
+		if r, _ := checker(t, "").Repair(script.New("job.sh", text)); r.File.Text != text {
+			t.Errorf("%q became %q", text, r.File.Text)
+		}
+	}
+}
+
+func TestFirstLines(t *testing.T) {
+	for line, works := range map[string]bool{
+		"#!/bin/bash -l ": true, "#! /bin/sh": true, "#!/usr/bin/env bash": true, "#!/usr/bin/env -S bash -l": true, "#!/bin/dash": true, "#!/usr/bin/python3 -u": true,
+		"#!/usr/bin/env bash -l": false, "#!/bin/bash -l # login": false, "#!bash": false, "#!/bin/bsah": false, "#!bin/bash": false, "# !/bin/bash": false, "\n#!/bin/tcsh": false,
+	} {
+		if r := verdict(t, "", line+"\n#SBATCH -t 10\n./a\n"); (findings(r, diag.Warning) == "") != works || r.Findings.Worst().IsError() == works {
+			t.Errorf("%q draws [%s]", line, findings(r, 0))
 		}
 	}
 }

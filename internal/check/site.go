@@ -29,6 +29,10 @@ func (in *inspection) checkAtSite(facts *dialect.Facts) {
 	for i, queue := range append(slices.Clone(queues), "")[:max(1, len(queues))] {
 		in.Findings = nil
 		j := p.In(queue, in.Request, in.Header)
+		if each := j.Queue.CPUsPerGPU; in.dialect == in.Portable && each > 0 && j.GPUs > 0 && !in.Request.CPUs.Asked() {
+			j.Request.CPUs = job.Each(job.PerGPU, each)
+			j = p.In(queue, j.Request, in.Header)
+		}
 		in.checkQueue(j, queue)
 		price := j.Price()
 		fits, fitted := !in.Worst().IsError(), !best.Worst().IsError()
@@ -42,7 +46,7 @@ func (in *inspection) checkAtSite(facts *dialect.Facts) {
 	if price := in.result.Price; price != nil && price.Saving != "" {
 		in.Add(diag.Note, "price", in.At(dialect.Field(price.Cause)), "%s", price.Saving).Hint("ask only for what the job uses")
 	}
-	facts.WholeNodes = j.Whole()
+	facts.Described, facts.WholeNodes, facts.NodeCPUs, facts.NodeGPUs = j.Queue.Nodes != nil && !p.Live, j.Whole(), j.NodeCPUs(), int64(j.Node.GPUCount)
 	facts.SharedNodes = !j.Whole() && j.Queue.Allocation == site.Shared && p.Sure("allocation") && j.Queue.Sure("allocation")
 	if j.Node.LaidOut() {
 		facts.Machine, _ = j.Node.Machine() // it was checked as it was loaded
@@ -77,14 +81,12 @@ func (in *inspection) checkQueue(j *site.Job, name string) {
 		in.Add(diag.Refused.If(p.Sure("max_array_index")), "over-limit", in.At(dialect.Array), "index %d is past the highest that is allowed here, %d", highest, p.MaxIndex).
 			Hint("put the commands in a file for berth run")
 	}
-	if in.dialect != in.Portable {
-		in.checkRules(j)
-	}
+	in.checkRules(j)
 	onGPUs := len(j.Kinds) > 0 && !slices.ContainsFunc(j.Kinds, func(n site.Node) bool { return n.GPUCount == 0 })
-	if p.Queues == nil { // only the name tells, and a whole node may come with its GPUs
-		onGPUs = strings.Contains(strings.ToLower(name), "gpu") && !r.Exclusive
+	if p.Queues == nil {
+		onGPUs = strings.Contains(strings.ToLower(name), "gpu")
 	}
-	if onGPUs && name != "" && !r.GPUs.Asked() && !in.Has("gpu-not-asked") {
+	if onGPUs && name != "" && !r.GPUs.Asked() && !r.Exclusive && !in.Has("gpu-not-asked") {
 		in.Add(diag.Warning, "gpu-not-asked", in.At(dialect.Queue), "%s is a queue for GPUs, and the job asks for none, so it may get none", name).Hint("ask for a number of GPUs")
 	}
 }
@@ -156,6 +158,9 @@ func (in *inspection) checkNode(j *site.Job) {
 func (in *inspection) checkRules(j *site.Job) {
 	v := j.Values()
 	for _, rule := range j.Site.Rules {
+		if in.dialect == in.Portable && (rule.At != string(dialect.CPUs) || in.Find(rule.At) == nil) {
+			continue // it is about what is filled in as the script is submitted
+		}
 		if (rule.Queues == nil || slices.Contains(rule.Queues, j.Queue.Name)) && rule.When.Holds(v) {
 			severity := map[string]diag.Severity{"": diag.Refused, "error": diag.Refused, "warning": diag.Warning}[rule.Severity]
 			in.Add(severity.If(!rule.Unverified && j.Site.Sure("rule")), rule.ID, in.At(dialect.Field(rule.At)), "%s", rule.Message.Fill(v)).

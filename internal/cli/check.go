@@ -67,7 +67,7 @@ means that it will be refused or will certainly not do what was meant. To silenc
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.BoolVar(&c.fix, "fix", false, "make the safe repairs in the files, and check what is left")
-	flags.BoolVar(&c.diff, "diff", false, "show the safe repairs as a diff, and change nothing")
+	flags.BoolVar(&c.diff, "diff", false, "show the safe repairs as a diff; without --fix, it changes nothing")
 	flags.StringVar(&c.format, "format", "text", "print findings as `NAME`: text, json or sarif")
 	flags.BoolVar(&sarif, "sarif", false, "the same as --format sarif")
 	flags.StringVar(&explain, "explain", "", "print the page of a `RULE`, or with all list them")

@@ -72,15 +72,13 @@ func (a *app) siteCommand() *cobra.Command {
 
 func (a *app) listSites() error {
 	library := a.library()
-	here, err := a.recognise(library)
-	if err != nil {
-		return err
-	}
+	here := a.recognise(library)
 	rows, list := [][]string{{"SITE", "NAME", "SCHEDULER", "NOTES"}}, []map[string]any{}
 	for _, key := range slices.Sorted(slices.Values(library.Names())) {
 		p, err := library.Load(key)
 		if err != nil {
-			return err
+			rows = append(rows, []string{key, "", "", "broken: berth site show " + key + " says how"})
+			continue
 		}
 		isHere := here != nil && here.Key == key
 		marks := map[string]bool{"this site": isHere, "historical": p.Historical, "unverified": !p.Sure("all"), "from " + p.Origin: p.Origin != ""}

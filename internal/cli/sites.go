@@ -37,7 +37,7 @@ func (a *app) loadSite(library site.Library) (*site.Profile, error) {
 	case err != nil || name == noSite:
 		return nil, err
 	case name == "":
-		return a.recognise(library)
+		return a.recognise(library), nil
 	}
 	profile, err := library.Load(name)
 	if err != nil {
@@ -46,7 +46,11 @@ func (a *app) loadSite(library site.Library) (*site.Profile, error) {
 	return profile, nil
 }
 
-func (a *app) recognise(library site.Library) (*site.Profile, error) {
+func (a *app) recognise(library site.Library) *site.Profile {
 	host, _ := os.Hostname() // with no name, other signs may still tell
-	return library.Recognise(site.Surroundings{Host: host, Variable: a.env.Get, HasCommand: func(name string) bool { return proc.Which(a.env, name) != "" }})
+	p, faults := library.Recognise(site.Surroundings{Host: host, Variable: a.env.Get, HasCommand: func(name string) bool { return proc.Which(a.env, name) != "" }})
+	for _, fault := range faults {
+		a.Warn(fmt.Sprintf("%v; this profile is passed over", fault))
+	}
+	return p
 }

@@ -19,6 +19,8 @@ type Dialect struct {
 	Keyword string // such as #SBATCH
 	// Variables are the prefixes of those that it sets in a job.
 	Variables []string
+	// Commands are those that work only in its jobs.
+	Commands []string
 	// Spelling gives its variable for each meaning that it has one for.
 	Spelling map[Meaning][]string
 	// Obeys lists the dialects whose directives its scheduler reads as well.
@@ -28,9 +30,9 @@ type Dialect struct {
 	Read func(*script.File, Facts) *Header
 	// CheckSteps, if not nil, adds findings on the calls of the scheduler's launcher.
 	CheckSteps func(*Header, Facts)
-	// TasksOnANode, if not nil, is how many copies of its program a command starts on each node. It is 0 if
-	// that is not known, or the command is not the scheduler's launcher.
-	TasksOnANode func(*Header, *script.Command) int
+	// Copies, if not nil, is how many copies of its program a command starts. Each is 0 if it is not known, or
+	// the command is not the scheduler's launcher.
+	Copies func(*Header, *script.Command) (onANode, inAll int)
 	// MakesLogFolders, if not nil, reports whether the scheduler is known to.
 	MakesLogFolders func(Facts) bool
 	// Write returns directives that ask for a request, and says what they could not.
@@ -62,8 +64,9 @@ type Facts struct {
 	MemPer  job.Per
 
 	// These are of the job's queue, and so known only once the header has been read.
-	WholeNodes, SharedNodes bool
-	Machine                 *topo.Machine
+	Described, WholeNodes, SharedNodes bool
+	NodeCPUs, NodeGPUs                 int64
+	Machine                            *topo.Machine
 }
 
 // Header is a script's directives as its scheduler reads them.

@@ -89,8 +89,10 @@ func (h *Header) Refuse(o *Option, rule, wanted string) *diag.Finding {
 }
 
 // Suggest makes a finding's hint and repair a new value for the option.
-func Suggest(f *diag.Finding, o *Option, value string) {
-	f.Hint("write %s", value).Fix(o.Value.Span, value)
+func (h *Header) Suggest(f *diag.Finding, o *Option, value string) {
+	if f.Hint("write %s", value); strings.Trim(h.File.At(o.Value.Span), `"'`) == o.Value.Text { // the span is the value's alone
+		f.Fix(o.Value.Span, value)
+	}
 }
 
 // Number reads a whole number, and reports whether it is one.

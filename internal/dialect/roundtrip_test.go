@@ -22,7 +22,7 @@ func requests(t *rapid.T) (r job.Request) {
 	maybe := func(label string) bool { return rapid.Bool().Draw(t, label) }
 	count := func(label string, most int) int { return rapid.IntRange(1, most).Draw(t, label) }
 	optional := func(label string, most int) int { return rapid.IntRange(0, 1).Draw(t, label) * count(label, most) }
-	text := func(label, pattern string) string { return rapid.StringMatching("|" + pattern).Draw(t, label) }
+	text := func(label, pattern string) string { return rapid.StringMatching("|"+pattern).Draw(t, label) }
 	amount := func(label string, unit job.Size, most int, pers ...job.Per) job.Amount {
 		if maybe(label) {
 			return job.Amount{}

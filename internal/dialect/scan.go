@@ -18,13 +18,16 @@ type Placement struct {
 	Ignored string // a first line that is no command to it, or ""
 }
 
-const blanks = " \t"
+const (
+	blanks        = " \t"
+	longestHeader = 128 << 10
+)
 
 // Scan returns the text after the keyword of each directive that the scheduler reads, and reports those
 // that it passes over.
 func (h *Header) Scan(p Placement) (directives []diag.Span) {
 	var command *script.Line // the first
-	lines := h.File.Lines
+	lines, length := h.File.Lines, 0
 	for i := 0; i < len(lines); i++ {
 		line := lines[i]
 		rest := strings.TrimLeft(line.Text, blanks+noBreak)
@@ -34,6 +37,11 @@ func (h *Header) Scan(p Placement) (directives []diag.Span) {
 			keyword = p.Former
 			at := diag.Span{Start: indent.End, End: indent.End + len(keyword)}
 			h.Add(diag.Warning, "misspelt-directive", at, "%s is an old keyword, which draws an error message", keyword).Hint("write %s", h.keyword).Fix(at, h.keyword)
+		}
+		if strings.HasPrefix(rest, keyword[1:]+" -") && (command == nil || p.Anywhere) && !h.File.Body().InData(line.Span) {
+			at := diag.Span{Start: indent.End, End: indent.End + len(keyword) - 1}
+			h.Add(diag.Broken, "misspelt-directive", at, "without its #, this is a command, and no directive").Hint("write %s", keyword).Fix(at, keyword)
+			continue
 		}
 		if command == nil && strings.Contains(h.File.At(indent), noBreak) && (rest == "" || rest[0] == '#') && !p.Anywhere && h.followedByDirective(i) {
 			h.Add(diag.Broken, "typography", indent, "a non-breaking space makes this line a command, so every directive from here on is ignored").
@@ -66,6 +74,10 @@ func (h *Header) Scan(p Placement) (directives []diag.Span) {
 			for ; p.Joins && strings.HasSuffix(lines[i].Text, `\`) && i+1 < len(lines); i++ {
 				text.End = lines[i+1].End
 			}
+			if length += text.End - text.Start + len(keyword); length > longestHeader {
+				h.Add(diag.Refused, "bad-directive", line.Span, "the directives are longer than the %d KiB that berth reads", longestHeader>>10).Hint("put long lists in files")
+				return nil
+			}
 			if directives = append(directives, text); len(directives) == 1 {
 				h.first = line.Span
 			}
@@ -82,10 +94,12 @@ func (h *Header) followedByDirective(index int) bool {
 func (h *Header) tooLate(line script.Line, directive string, command script.Line) {
 	number, _ := h.File.Position(command.Start)
 	again := len(h.Findings) < MostFindings && strings.Contains(h.File.Text[:command.Start], "\n"+directive+"\n")
-	h.Add(diag.Broken.If(!again), "late-directive", line.Span, "this directive is ignored, as directives end at the first command, `%s` on line %d",
+	f := h.Add(diag.Broken.If(!again), "late-directive", line.Span, "this directive is ignored, as directives end at the first command, `%s` on line %d",
 		diag.Clip(strings.TrimSpace(command.Text), 40), number).
-		Hint("move it above line %d", number).
-		Fix(diag.Span{Start: command.Start, End: command.Start}, directive+"\n").Fix(diag.Span{Start: line.Start, End: line.Next}, "")
+		Hint("move it above line %d", number)
+	if continued := strings.HasSuffix(directive, `\`) || strings.HasSuffix(h.File.Lines[h.File.LineAt(line.Start-1)].Text, `\`); !continued {
+		f.Fix(diag.Span{Start: command.Start, End: command.Start}, directive+"\n").Fix(diag.Span{Start: line.Start, End: line.Next}, "")
+	}
 }
 
 // MostFindings is how many a file may have before berth stops looking closely.

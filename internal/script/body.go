@@ -123,7 +123,7 @@ func (f *File) readBody() *Body {
 		w.walk() // only now, as a statement is handed over before its here-document has been read
 	}
 	if !b.Whole {
-		b.Data = f.guessHereDocuments()
+		b.Data = f.guessData()
 	}
 	slices.SortStableFunc(b.Commands, func(x, y *Command) int { return x.Start - y.Start })
 	slices.SortFunc(b.Data, func(x, y diag.Span) int { return x.Start - y.Start })
@@ -159,11 +159,18 @@ func parsable(content string) string {
 
 var hereDocument = lazy.Regexp(`^[^#]*[^<]<<-?\s*\\?["']?([A-Za-z_]\w*)`)
 
-// guessHereDocuments finds them by their lines alone, which serves for csh too.
-func (f *File) guessHereDocuments() (data []diag.Span) {
-	ends := ""
+// guessData finds here-documents and long strings by their lines alone, which serves for csh and Python too.
+func (f *File) guessData() (data []diag.Span) {
+	ends, quote := "", ""
+	unpaired := func(text, quote string) bool {
+		return (strings.Count(text, quote)-strings.Count(text, `\`+quote))%2 == 1
+	}
 	for _, line := range f.Lines {
 		switch {
+		case quote != "":
+			if data[len(data)-1].End = line.Next; unpaired(line.Text, quote) {
+				quote = ""
+			}
 		case ends != "":
 			if data[len(data)-1].End = line.Next; strings.Trim(line.Text, " \t'\"") == ends {
 				ends = ""
@@ -171,6 +178,12 @@ func (f *File) guessHereDocuments() (data []diag.Span) {
 		case strings.Contains(line.Text, "<<"):
 			if m := hereDocument().FindStringSubmatch(line.Text); m != nil {
 				ends, data = m[1], append(data, diag.Span{Start: line.Next, End: line.Next})
+			}
+		case line.IsCommand():
+			for _, q := range []string{`"`, "'''"} {
+				if quote == "" && unpaired(line.Text, q) {
+					quote, data = q, append(data, diag.Span{Start: line.Next, End: line.Next})
+				}
 			}
 		}
 	}

@@ -55,7 +55,9 @@ func (w *walker) stmt(stmt *syntax.Stmt, ctx Context) (last *Command) {
 		}
 	case *syntax.BinaryCmd:
 		first := w.stmt(cmd.X, ctx)
-		if cmd.Op != syntax.Pipe && cmd.Op != syntax.PipeAll {
+		if cmd.Op == syntax.AndStmt && first != nil && first.Is("cd", "mkdir", "module", "source") { // which are meant to succeed
+			last = w.stmt(cmd.Y, ctx)
+		} else if cmd.Op != syntax.Pipe && cmd.Op != syntax.PipeAll {
 			w.stmt(cmd.Y, maybe)
 		} else if last = w.stmt(cmd.Y, ctx); first != nil {
 			first.PipedTo = last
@@ -110,11 +112,12 @@ func (w *walker) stmt(stmt *syntax.Stmt, ctx Context) (last *Command) {
 }
 
 func (w *walker) loop(body []*syntax.Stmt, ctx Context) {
-	if ctx.InLoop = true; len(w.values) > 0 {
+	if !ctx.InLoop && len(w.values) > 0 { // an outer loop has done so for its inner ones
 		for _, stmt := range body {
 			w.forgetSetIn(stmt)
 		}
 	}
+	ctx.InLoop = true
 	w.stmts(body, ctx)
 }
 

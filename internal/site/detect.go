@@ -27,29 +27,29 @@ func (s Signs) match(around Surroundings) bool {
 	})
 }
 
-// Recognise returns the first profile whose signs are here, or nil.
-func (l Library) Recognise(around Surroundings) (*Profile, error) {
+// Recognise returns the first profile whose signs are here, or nil, and the faults of those that it had to
+// pass over.
+func (l Library) Recognise(around Surroundings) (found *Profile, faults []error) {
 	for _, name := range l.Names() {
 		e, err := l.find(name, 0)
-		if err != nil {
-			return nil, err
-		}
 		p := &Profile{}
-		if e.origin != "" {
+		if err == nil && e.origin != "" {
 			p, err = l.load(e)
 		} else if _, signs, ok := strings.Cut(e.text, signsHeading); ok {
 			// Every rank of berth exec comes here, so of those that come with berth only this table is read.
 			signs, _, _ = strings.Cut(signs, "\n\n")
 			p, err = decode(entry{key: name, text: signsHeading + signs})
 		}
-		if err != nil {
-			return nil, err
+		if err == nil && p.Detect.match(around) {
+			if found, err = l.load(e); err == nil {
+				break
+			}
 		}
-		if p.Detect.match(around) {
-			return l.load(e)
+		if err != nil {
+			faults = append(faults, err)
 		}
 	}
-	return nil, nil
+	return found, faults
 }
 
 const signsHeading = "\n[detect]\n"

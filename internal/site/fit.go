@@ -54,12 +54,12 @@ func (p *Profile) In(queue string, r job.Request, script Script) *Job {
 		n := p.Nodes[slices.IndexFunc(p.Nodes, func(n Node) bool { return n.Name == name })]
 		hasFeature := slices.ContainsFunc(strings.FieldsFunc(r.Constraint, func(c rune) bool { return strings.ContainsRune("&|,[]()", c) }),
 			func(feature string) bool { return slices.Contains(n.Features, feature) })
-		if (r.GPUType == "" || n.GPUType == "" && !p.Live || strings.EqualFold(n.GPUType, r.GPUType)) && (n.Features == nil || hasFeature) {
+		if (r.GPUType == "" || n.GPUType == "" && !p.Live || n.GPUType == r.GPUType || strings.EqualFold(n.GPUType, r.GPUType) && !p.Live) && (n.Features == nil || hasFeature) {
 			j.Kinds = append(j.Kinds, n)
 		}
 	}
 	for _, n := range append(slices.Clone(j.Kinds), j.roomiest()) {
-		if j.settle(r, n); j.Excess() == nil {
+		if j.settle(r, n); j.Excess() == nil && (j.Queue.MaxNodes == 0 || j.Nodes <= j.Queue.MaxNodes || r.Totals().Nodes > 0) {
 			break
 		}
 	}
@@ -97,7 +97,7 @@ func (j *Job) settle(r job.Request, n Node) {
 	j.Request, j.Node, j.Totals = r, n, r.Totals()
 	if j.Nodes == 0 {
 		fewest := r
-		fewest.Nodes, fewest.MaxNodes = int(max(1, int64(r.Nodes), ceilDiv(j.CPUs, j.NodeCPUs()), ceilDiv(j.GPUs, int64(n.GPUCount)))), 0
+		fewest.Nodes, fewest.MaxNodes = int(min(max(1, int64(r.Nodes), j.fewestNodes()), math.MaxInt32)), 0
 		if r.MaxNodes > r.Nodes && r.Nodes > 0 {
 			fewest.Nodes = r.MaxNodes
 		} else if j.Whole() && r.Chunks > 0 {
@@ -118,6 +118,25 @@ func (j *Job) settle(r job.Request, n Node) {
 	}
 }
 
+// fewestNodes is how many the job's totals need, as a task or a chunk is never split between two.
+func (j *Job) fewestNodes() (nodes int64) {
+	parts := cmp.Or(int64(j.Request.Chunks), j.Tasks)
+	needs := [][2]int64{{j.CPUs, j.NodeCPUs()}, {j.GPUs, int64(j.Node.GPUCount)}}
+	if j.Request.Mem.Per != job.PerJob {
+		needs = append(needs, [2]int64{int64(j.Mem), int64(j.Node.Memory)})
+	}
+	for _, need := range needs {
+		total, onANode := need[0], need[1]
+		if nodes = max(nodes, ceilDiv(total, onANode)); parts > 0 && total > 0 && total%parts == 0 {
+			nodes = max(nodes, ceilDiv(parts, onANode/(total/parts)))
+		}
+	}
+	if parts > 0 && j.Site.Style != JobWide && j.Request.GPUs.Per != job.PerJob {
+		return min(nodes, parts)
+	}
+	return nodes
+}
+
 // Whole reports whether the job gets whole nodes.
 func (j *Job) Whole() bool {
 	return j.Request.Exclusive || cmp.Or(j.QOS.Allocation, j.Queue.Allocation) == Whole
@@ -132,14 +151,16 @@ type Excess struct {
 // Excess lists them.
 func (j *Job) Excess() (all []Excess) {
 	cpus := j.NodeCPUs()
-	if _, more := j.script.Option("core-spec"); more { // it may take the reserved ones too
-		cpus = 0
+	for _, option := range []string{"core-spec", "ntasks-per-core"} { // which may add reserved cores, or threads
+		if _, more := j.script.Option(option); more {
+			cpus = 0
+		}
 	}
 	for _, e := range []Excess{
 		{"gpu_count", j.GPUs, int64(j.Node.GPUCount)}, {"cpus", j.CPUs, cpus}, {"memory", int64(j.Mem), int64(j.Node.Memory)}, {"disk", int64(j.Scratch), int64(j.Node.Disk)},
 	} {
 		if e.Asked = ceilDiv(e.Asked, j.Nodes); e.Key == "cpus" && j.Request.CPUs.Per == job.PerTask {
-			e.Asked = max(e.Asked, j.Request.CPUs.N)
+			e.Asked = max(1, ceilDiv(j.Tasks, j.Nodes)) * j.Request.CPUs.N
 		}
 		// A node that is described, and has no count of GPUs, has none.
 		if e.Asked > e.Of && (e.Of > 0 || e.Key == "gpu_count" && j.Node.CPUs > 0) {

@@ -23,6 +23,7 @@ type Values struct {
 	Mem      float64 `expr:"mem"` // GiB in all
 	Hours    float64 `expr:"hours"`
 	Elements float64 `expr:"elements"` // of an array, or 0
+	Unknown  float64 `expr:"unknown"`
 
 	Queue      string `expr:"queue"`
 	QOS        string `expr:"qos"`
@@ -94,7 +95,7 @@ func (e expression) run(v Values) any {
 			return nil
 		}
 	}
-	v.Multiple = func(a, of float64) bool { return math.Mod(a, of) == 0 }
+	v.Unknown, v.Multiple = math.NaN(), func(a, of float64) bool { return math.Mod(a, of) == 0 }
 	result, _ := expr.Run(e.program, v)
 	return result
 }
@@ -156,6 +157,8 @@ func (t *Template) UnmarshalText(text []byte) error {
 
 // MarshalText implements [encoding.TextMarshaler].
 func (t Template) MarshalText() ([]byte, error) { return []byte(t.text), nil }
+
+func (t Template) String() string { return t.text }
 
 // Fill works the formulas out.
 func (t Template) Fill(v Values) string {

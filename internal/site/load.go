@@ -42,6 +42,17 @@ type entry struct {
 
 func (e entry) name() string { return cmp.Or(e.origin, e.key+suffix) }
 
+// place is the file and the line that has a text, as a value if it can, or else the first line.
+func (e entry) place(text string) string {
+	at := 0
+	for _, form := range []string{text, "'" + text + "'", `"` + text + `"`} {
+		if found := strings.Index(e.text, form); found >= 0 {
+			at = found
+		}
+	}
+	return fmt.Sprint(e.name(), ":", 1+strings.Count(e.text[:at], "\n"))
+}
+
 // Names lists the profiles, a user's own first.
 func (l Library) Names() (names []string) {
 	for depth := range len(l.Dirs) + 1 {
@@ -62,8 +73,10 @@ func (l Library) Names() (names []string) {
 // find looks for a name from a depth on.
 func (l Library) find(key string, depth int) (entry, error) {
 	for ; depth < len(l.Dirs); depth++ {
-		if e, err := readEntry(filepath.Join(l.Dirs[depth], key+suffix), depth); !errors.Is(err, fs.ErrNotExist) {
-			return e, err
+		for _, name := range []string{key, strings.ToLower(key)} {
+			if e, err := readEntry(filepath.Join(l.Dirs[depth], name+suffix), depth); !errors.Is(err, fs.ErrNotExist) {
+				return e, err
+			}
 		}
 	}
 	key = strings.ToLower(key)
@@ -113,6 +126,9 @@ func (l Library) Read(name string, in io.Reader) (*Profile, error) {
 }
 
 func (l Library) load(e entry) (*Profile, error) {
+	if strings.TrimSpace(e.text) == "" {
+		return nil, diag.Errorf("%s: the profile is empty", e.place("")).Hint(keysHint)
+	}
 	p, err := decode(e)
 	if err == nil && p.Extends != "" {
 		p, err = l.extend(e)
@@ -122,8 +138,7 @@ func (l Library) load(e entry) (*Profile, error) {
 	}
 	p.Key, p.Origin, p.Name = e.key, e.origin, cmp.Or(p.Name, e.key)
 	if f := p.complete(); f != nil {
-		before, _, _ := strings.Cut(e.text, f.near)
-		return nil, diag.Errorf("%s:%d: %w", e.name(), 1+strings.Count(strings.TrimSuffix(before, e.text), "\n"), f.error).Hint(keysHint)
+		return nil, diag.Errorf("%s: %w", e.place(f.near), f.error).Hint(keysHint)
 	}
 	return p, nil
 }
@@ -159,7 +174,7 @@ func (l Library) extend(top entry) (*Profile, error) {
 			err = errors.New("the profiles extend each other in a circle")
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%s: extends: %w", e.name(), err)
+			return nil, fmt.Errorf("%s: extends: %w", e.place(p.Extends), err)
 		}
 		e = base
 	}
@@ -178,6 +193,9 @@ func (l Library) extend(top entry) (*Profile, error) {
 // overlay sets the keys of top in base. Tables are merged, and so are the entries of a list of tables that
 // have the same name; other such entries are added.
 func overlay(base, top map[string]any) {
+	if top["max_time"] != nil {
+		delete(base, "time_tiers") // which would beat it
+	}
 	for key, value := range top {
 		table, isTable := value.(map[string]any)
 		under, wasTable := base[key].(map[string]any)

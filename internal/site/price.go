@@ -15,6 +15,8 @@ type Price struct {
 	Amount float64 // to the cent, for all of an array
 	Unit   string
 	Sure   bool
+	// Rises is true if the job may be spread over more nodes than it is priced for, which would cost more.
+	Rises bool
 	// Saving says how the same job could cost less, or is "". Cause is the part of the request that it
 	// is about.
 	Saving, Cause string
@@ -43,6 +45,12 @@ func (j *Job) Price() *Price {
 		return nil
 	}
 	p.Saving, p.Cause = j.saving(p, v, cost)
+	if r := j.Request; r.Totals().Nodes == 0 && r.MaxNodes == 0 && j.Tasks > j.Nodes && !j.Whole() {
+		wider := *j
+		wider.Request.Nodes = int(j.Nodes + 1)
+		wider.Totals = wider.Request.Totals()
+		p.Rises = cost(wider.Values()) > p.Amount
+	}
 	return p
 }
 
@@ -114,7 +122,7 @@ func (j *Job) Allocation() string {
 	if gpus > 0 {
 		text += ", " + count(gpus, "GPU")
 		if model := cmp.Or(n.GPUModel, r.GPUType); n.GPUsPerCard > 1 {
-			text += fmt.Sprintf(" (each a GCD, so %s %s cards)", Cents(float64(gpus)/float64(n.GPUsPerCard)), model)
+			text += fmt.Sprintf(" (GCDs, %d to each %s card)", n.GPUsPerCard, model)
 		} else if model != "" {
 			text += " (" + model + ")"
 		}

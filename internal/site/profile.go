@@ -3,8 +3,6 @@
 package site
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -109,6 +107,7 @@ type Queue struct {
 	Nodes       []string `toml:"nodes,omitempty"`        // the cheapest first
 	Allocation  string   `toml:"allocation,omitempty"`   // [Whole] or [Shared]
 	GPUsImplied bool     `toml:"gpus_implied,omitempty"` // a job gets its nodes' GPUs unasked
+	CPUsPerGPU  int64    `toml:"cpus_per_gpu,omitempty"` // for a portable script that gives none
 	MinNodes    int64    `toml:"min_nodes,omitempty"`
 	MaxNodes    int64    `toml:"max_nodes,omitempty"`
 	MaxCPUs     int64    `toml:"max_cpus,omitempty"`
@@ -213,51 +212,4 @@ func (p *Profile) GPUNode() (*topo.Machine, error) {
 		}
 	}
 	return p.Layouts()[0].Machine()
-}
-
-// A flaw is something wrong with a profile, and a text on the line where it is.
-type flaw struct {
-	error
-	near string
-}
-
-// complete checks what the types cannot, and counts the GPUs of layouts.
-func (p *Profile) complete() *flaw {
-	oneOf := func(key, value string, choices ...string) *flaw {
-		if value == "" || slices.Contains(choices, value) {
-			return nil
-		}
-		return &flaw{fmt.Errorf("%s is %q, and must be one of %q", key, value, choices), value}
-	}
-	found := cmp.Or(oneOf("scheduler", p.Scheduler, "slurm", "pbs", "lsf"), oneOf("style", p.Style, JobWide, "select"), oneOf("memory_per", p.MemPer, "slot", "host", "job"))
-	var names []string
-	for i, n := range p.Nodes {
-		if names = append(names, n.Name); min(n.CPUs, n.GPUCount, n.GPUsPerCard, n.Threads) < 0 {
-			return &flaw{fmt.Errorf("[[node]] %d has a count below zero", i+1), "= -"}
-		}
-		if !n.LaidOut() {
-			continue
-		}
-		m, err := n.Machine()
-		if err != nil {
-			return &flaw{fmt.Errorf("[[node]] %d: %w", i+1, err), cmp.Or(n.Name, "[[node]]")}
-		}
-		p.Nodes[i].GPUCount = cmp.Or(n.GPUCount, len(m.GPUs))
-	}
-	priced := p.Price != nil
-	for _, q := range slices.Concat(p.Queues, p.QOS) {
-		found, priced = cmp.Or(found, oneOf("allocation", q.Allocation, Whole, Shared)), priced || q.Price != nil && q.Unit == ""
-		for _, name := range q.Nodes {
-			found = cmp.Or(found, oneOf("a node of "+q.Name, name, names...))
-		}
-	}
-	for _, r := range p.Rules {
-		if found = cmp.Or(found, oneOf("severity", r.Severity, "error", "warning", "note")); r.ID == "" || r.When == nil || r.Message.text == "" {
-			return &flaw{errors.New("a [[rule]] needs id, when and message"), cmp.Or(r.ID, "[[rule]]")}
-		}
-	}
-	if priced && p.Unit == "" {
-		return &flaw{errors.New("a price needs a unit, set at the top of the file"), "price"}
-	}
-	return found
 }

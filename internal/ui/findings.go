@@ -43,8 +43,11 @@ func (c *Console) Verdict(out io.Writer, r *check.Result) error {
 	}
 	if p := r.Price; p != nil {
 		doubt := ""
+		if p.Rises {
+			doubt = " on " + diag.Count(int(r.Job.Nodes), "node") + ", and more if it is spread further"
+		}
 		if !p.Sure {
-			doubt = ", at a rate that is unverified"
+			doubt += ", at a rate that is unverified"
 		}
 		fmt.Fprintf(&text, "%s: costs at most %s %s%s\n", name, site.Cents(p.Amount), Text(p.Unit), doubt)
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"berth/internal/diag"
 	"berth/internal/job"
 	"berth/internal/site"
 )
@@ -29,7 +30,9 @@ func (c *Console) Profile(p *site.Profile) error {
 	nodes := [][]string{{"NODE", "CPUS", "MEMORY", "DISK", "GPUS"}}
 	for _, n := range p.Nodes {
 		cpus, gpus := known(n.CPUs, n.Doubts, "cpus"), "none"
-		if n.CPUIsThread {
+		if n.CPUs == 0 && n.Cores > 0 {
+			cpus = diag.Count(n.Cores, "core")
+		} else if n.CPUIsThread {
 			cpus += " threads"
 		}
 		if n.GPUCount > 0 {
@@ -44,6 +47,9 @@ func (c *Console) Profile(p *site.Profile) error {
 	section(queueRows(p, "QUEUE", p.Queues, p.Price), true)
 	section(queueRows(p, "QOS", p.QOS, nil), true)
 	var notes [][]string
+	for _, r := range p.Rules {
+		notes = append(notes, []string{"rule", r.Message.String() + map[bool]string{true: " (unverified)"}[r.Unverified]})
+	}
 	for _, s := range p.Storage {
 		notes = append(notes, []string{"storage", fmt.Sprintf("%s: %s %s for a terabyte and an hour", s.Name, site.Cents(s.Rate), s.Unit)})
 	}
@@ -99,25 +105,44 @@ func known[T comparable](value T, doubts site.Doubts, key string) string {
 }
 
 func queueRows(p *site.Profile, heading string, queues []site.Queue, price *site.Formula) [][]string {
-	rows := [][]string{{heading, "NODES", "MOST NODES", "MOST TIME", "PRICE"}}
+	rows := [][]string{{heading, "NODES", "SIZE", "MOST TIME", "PRICE"}}
 	for _, q := range queues {
-		name, nodes, times := q.Name, strings.Join(q.Nodes, "; "), known(limit(q.MaxTime), q.Doubts, "max_time")
+		name, nodes := q.Name, strings.Join(q.Nodes, "; ")
 		if q.Default {
 			name = strings.TrimSpace(name + " (default)")
 		}
 		if q.Allocation != "" {
 			nodes = strings.TrimPrefix(nodes+", "+q.Allocation, ", ")
 		}
-		if last := len(q.Tiers) - 1; last > 0 {
-			times = known(fmt.Sprint(limit(q.Tiers[0].Time), " to ", limit(q.Tiers[last].Time), " by size"), q.Doubts, "max_time")
-		} else if last == 0 {
-			times = known(limit(q.Tiers[0].Time), q.Doubts, "max_time")
-		}
 		cost := "-"
 		if formula := cmp.Or(q.Price, price); formula != nil {
 			cost = known(fmt.Sprint(formula, " ", cmp.Or(q.Unit, p.Unit)), q.Doubts, "price")
 		}
-		rows = append(rows, []string{name, cmp.Or(nodes, "-"), known(q.MaxNodes, q.Doubts, "max_nodes"), times, cost})
+		times := []string{known(limit(q.MaxTime), q.Doubts, "max_time")}
+		for i, tier := range q.Tiers {
+			size := diag.Count(int(tier.Nodes), "node")
+			if tier.CPUs > 0 {
+				size = diag.Count(int(tier.CPUs), "CPU")
+			}
+			times = append(times[:i], known(limit(tier.Time), q.Doubts, "max_time")+" to "+size)
+		}
+		rows = append(rows, []string{name, cmp.Or(nodes, "-"), queueSize(q), times[0], cost})
+		for _, more := range times[1:] {
+			rows = append(rows, []string{"", "", "", more, ""})
+		}
 	}
 	return rows
+}
+
+func queueSize(q site.Queue) string {
+	var limits []string
+	if q.MinNodes > 0 {
+		limits = append(limits, "from "+known(diag.Count(int(q.MinNodes), "node"), q.Doubts, "min_nodes"))
+	}
+	for i, most := range []int64{q.MaxNodes, q.MaxCPUs, q.MaxGPUs} {
+		if noun := []string{"node", "CPU", "GPU"}[i]; most > 0 {
+			limits = append(limits, "to "+known(diag.Count(int(most), noun), q.Doubts, "max_"+strings.ToLower(noun)+"s"))
+		}
+	}
+	return cmp.Or(strings.Join(limits, " "), "-")
 }

@@ -147,7 +147,9 @@ func texts(r *job.Request) map[string]*string {
 func write(r job.Request, _ dialect.Facts) dialect.Written {
 	w := dialect.Begin(keyword)
 	for _, option := range Options {
-		if text := texts(&r)[option]; text != nil {
+		if text := texts(&r)[option]; text != nil && strings.HasPrefix(*text, "-") {
+			w.Text(dialect.Field(option), "--"+option+"=", *text)
+		} else if text != nil {
 			w.Text(dialect.Field(option), "--"+option+" ", *text)
 		}
 	}

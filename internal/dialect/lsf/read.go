@@ -17,7 +17,7 @@ const name, keyword = "lsf", "#BSUB"
 
 // Dialect is that of bsub.
 var Dialect = &dialect.Dialect{
-	Name: name, Title: "LSF", Keyword: keyword, Variables: []string{"LSB_", "LS_SUBCWD"},
+	Name: name, Title: "LSF", Keyword: keyword, Variables: []string{"LSB_", "LS_SUBCWD"}, Commands: []string{"blaunch", "jsrun"},
 	Spelling: map[dialect.Meaning][]string{
 		dialect.JobID: {"LSB_JOBID"}, dialect.JobName: {"LSB_JOBNAME"}, dialect.SubmitDir: {"LS_SUBCWD"},
 		dialect.ArrayIndex: {"LSB_JOBINDEX"}, dialect.Hosts: {"LSB_DJOB_HOSTFILE", "LSB_HOSTS", "LSB_MCPU_HOSTS"},
@@ -50,6 +50,9 @@ func read(f *script.File, facts dialect.Facts) *dialect.Header {
 		}
 		if f.Body().InData(text) {
 			r.Add(diag.Warning, "late-directive", text, "bsub reads this directive, though it is inside a here-document").Hint("indent it, or write it with a variable for the #")
+			if strings.Contains(f.At(text), "$") {
+				continue // it is for another job, and only volclava has been seen to read such lines
+			}
 		}
 		words, _ := r.Words(text, dialect.Quoting{})
 		r.readLine(words)
@@ -89,11 +92,12 @@ func (r *reader) readLine(words []script.Word) {
 			return
 		case slices.Contains(withValue, text):
 			o.Value, o.Span, words = words[0], word.To(words[0].Span), words[1:]
-		case glued != "" && (len(words) == 0 || strings.HasPrefix(words[0].Text, "-")):
+		case glued != "" && ownSpelling(text) == "" && (len(words) == 0 || strings.HasPrefix(words[0].Text, "-")):
 			o.Name, o.Shown = "-"+glued, "-"+glued
 			o.Value = script.Word{Span: diag.Span{Start: min(word.End, word.Start+len(o.Name)), End: word.End}, Text: text[len(glued):]}
 		default:
 			r.unknown(word, text)
+			r.keep(r.File.At(word.To(append([]script.Word{word}, words...)[len(words)].Span)))
 			return
 		}
 		r.Options = append(r.Options, o)
@@ -112,13 +116,30 @@ func gluedTo(text string) (option string) {
 
 func (r *reader) unknown(word script.Word, text string) {
 	// Sites cannot add options, but a later release may. None has two hyphens.
-	f := r.Add(diag.Refused.If(strings.HasPrefix(text, "-")), "unknown-option", word.Span, "bsub has no option %s", diag.Clip(strings.Split(word.Text, "=")[0], 30))
-	if f.Hint("its options have one hyphen, and a space before the value"); len(text) > 2 && !strings.HasPrefix(text, "-") {
-		if near := diag.Nearest(text, withValue); near != "" {
-			f.Severity = diag.Refused.If(diag.Slips(text, near) == 1)
-			f.Hint("did you mean -%s?", near)
-		}
+	f := r.Add(diag.Refused, "unknown-option", word.Span, "bsub has no option %s", diag.Clip(strings.Split(word.Text, "=")[0], 30))
+	switch near := diag.Nearest(text, withValue); {
+	case ownSpelling(text) != "":
+		f.Hint("write %s", ownSpelling(text))
+	case strings.HasPrefix(text, "-"):
+		f.Hint("its options have one hyphen, and a space before the value")
+	case len(text) > 2 && near != "":
+		f.Severity = diag.Refused.If(diag.Slips(text, near) == 1)
+		f.Hint("did you mean -%s?", near)
+	default:
+		f.Severity = diag.Warning
+		f.Hint("man bsub lists the options")
 	}
+}
+
+// ownSpelling returns LSF's way to write what is another scheduler's option, or "".
+func ownSpelling(option string) string {
+	name, _, _ := strings.Cut(strings.TrimLeft(option, "-"), "=")
+	return borrowed[name]
+}
+
+var borrowed = map[string]string{
+	"l": "-W, -n or -R", "A": "-P", "account": "-P", "time": "-W", "walltime": "-W", "mem": `-R "rusage[mem=...]"`, "gres": `-gpu "num=N"`, "gpus": `-gpu "num=N"`,
+	"nodes": `-n with -R "span[ptile=N]"`, "ntasks": "-n", "cpu": "-n", "cpus": "-n", "partition": "-q", "queue": "-q", "array": `-J "name[1-N]"`,
 }
 
 // stray is no error, as bsub takes the words for a command and reads on, or not.
@@ -176,8 +197,15 @@ func (r *reader) apply(o *dialect.Option) {
 		r.size(o)
 		r.keep(r.File.At(o.Span))
 	default:
-		if o.Name == "-We" {
+		switch {
+		case o.Name == "-We":
 			r.time(o)
+		case o.Name == "-p":
+			if _, ok := dialect.Number(o.Value.Text); !ok {
+				r.Refuse(o, "bad-value", "a limit on processes").Hint("a queue is named with -q")
+			}
+		case o.Name == "-t" && r.Find("-W") == nil:
+			r.Add(diag.Warning, "bad-time", o.Span, "-t is a time of day by which the job must have ended").Hint("a limit on its length is -W")
 		}
 		r.Unfilled(o, diag.Warning, diag.Warning)
 		r.keep(r.File.At(o.Span))
@@ -194,7 +222,7 @@ func (r *reader) time(o *dialect.Option) time.Duration {
 	if !ok {
 		f := r.Refuse(o, "bad-time", "minutes, or hours and minutes such as 2:30")
 		if meant, ok := dialect.MeantTime(o.Value.Text); ok {
-			dialect.Suggest(f, o, spellTime(meant))
+			r.Suggest(f, o, spellTime(meant))
 		}
 	}
 	return d

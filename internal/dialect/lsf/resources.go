@@ -14,9 +14,10 @@ import (
 )
 
 var (
-	section  = lazy.Regexp(`(\w+)\s*\[((?:[^\[\]]|\[[^\[\]]*\])*)\]`)
-	sections = []string{"select", "order", "rusage", "span", "same", "cu", "affinity"}
-	cores    = lazy.Regexp(`^\s*core\((\d+)`)
+	section      = lazy.Regexp(`(\w+)\s*\[((?:[^\[\]]|\[[^\[\]]*\])*)\]`)
+	sections     = []string{"select", "order", "rusage", "span", "same", "cu", "affinity"}
+	roundSection = lazy.Regexp(`\b(rusage|span)\s*\(`)
+	cores        = lazy.Regexp(`^\s*core\((\d+)`)
 )
 
 // part makes an option of one key and value inside another's, for messages.
@@ -43,6 +44,10 @@ func (r *reader) requirements(o *dialect.Option) {
 	text := o.Value.Text
 	if strings.Count(text, "[") != strings.Count(text, "]") || strings.Count(text, "(") != strings.Count(text, ")") || strings.Count(text, "{") != strings.Count(text, "}") {
 		r.Add(diag.Refused, "bad-value", o.Value.Span, "the brackets of this requirement do not match").Hint(`write sections such as "span[hosts=1] rusage[mem=4GB]"`)
+		return
+	}
+	if m := roundSection().FindStringSubmatch(text); m != nil {
+		r.Add(diag.Refused, "bad-value", o.Value.Span, "the section %s takes square brackets", m[1]).Hint(`write %s[...]`, m[1])
 		return
 	}
 	if strings.Contains(text, "{") { // parts or alternatives, each with its own slots
@@ -81,6 +86,8 @@ func (r *reader) span(o *dialect.Option, list string) bool {
 			r.Refuse(pair, "bad-value", "only 1").Hint("for several hosts, give the slots on each: span[ptile=N]")
 		case pair.Name == "ptile" && !strings.ContainsAny(list, "!:,"):
 			r.perHost = r.Count(pair, 1)
+		case !strings.Contains(list, "ptile") && !slices.Contains([]string{"hosts", "block", "stripe", "gtile"}, pair.Name):
+			r.Add(diag.Refused, "bad-value", pair.Span, "span has no key %s", pair.Name).Hint("write span[hosts=1] or span[ptile=N]")
 		default:
 			return false
 		}
@@ -116,8 +123,8 @@ func (r *reader) size(o *dialect.Option) job.Amount {
 	m := sizeForm().FindStringSubmatch(o.Value.Text)
 	if m == nil {
 		f := r.Refuse(o, "bad-size", "a number and KB, MB, GB or TB")
-		if meant, err := job.ParseSize(o.Value.Text); err == nil && r.File.At(o.Value.Span) == o.Value.Text {
-			dialect.Suggest(f, o, dialect.WholeSize(meant, job.MiB)+"B")
+		if meant, err := job.ParseSize(o.Value.Text); err == nil {
+			r.Suggest(f, o, dialect.WholeSize(meant, job.MiB)+"B")
 		}
 		return job.Amount{}
 	}

@@ -137,8 +137,8 @@ func (r *reader) size(o *dialect.Option) job.Size {
 	switch {
 	case !ok:
 		f := r.Refuse(o, "bad-size", "a whole number and kb, mb, gb or tb")
-		if meant, err := job.ParseSize(o.Value.Text); err == nil && meant >= job.MiB && r.File.At(o.Value.Span) == o.Value.Text {
-			dialect.Suggest(f, o, spellSize(dialect.WholeSize(meant, job.MiB)))
+		if meant, err := job.ParseSize(o.Value.Text); err == nil && meant >= job.MiB {
+			r.Suggest(f, o, spellSize(dialect.WholeSize(meant, job.MiB)))
 		}
 	case bare && size > 0 && size < job.MiB:
 		r.Add(diag.Warning, "bad-size", o.Value.Span, "with no unit, this is %d bytes", size).Hint("write %[1]dmb or %[1]dgb", size)
@@ -159,8 +159,8 @@ func (r *reader) time(o *dialect.Option) time.Duration {
 	}
 	if !ok || err != nil || part >= 1 {
 		f := r.Refuse(o, "bad-time", "H:M:S, M:S or seconds")
-		if meant, ok := dialect.MeantTime(o.Value.Text); ok && r.File.At(o.Value.Span) == o.Value.Text {
-			dialect.Suggest(f, o, dialect.HMS(meant))
+		if meant, ok := dialect.MeantTime(o.Value.Text); ok {
+			r.Suggest(f, o, dialect.HMS(meant))
 		}
 		return 0
 	}

@@ -1,16 +1,23 @@
 package pbs
 
 import (
+	"slices"
 	"strings"
 
 	"berth/internal/diag"
 	"berth/internal/dialect"
 	"berth/internal/mask"
+	"berth/internal/script"
 )
 
-// checkSteps looks at the lists of CPUs that PALS's mpiexec is given.
+// checkSteps looks at an array's variable, and at the lists of CPUs that PALS's mpiexec is given.
 func checkSteps(h *dialect.Header, facts dialect.Facts) {
-	for _, c := range h.File.Body().Commands {
+	const torqueIndex, index = "PBS_ARRAYID", "PBS_ARRAY_INDEX"
+	body := h.File.Body()
+	if i := slices.IndexFunc(body.Uses, func(u script.Use) bool { return u.Name == torqueIndex }); i >= 0 && h.Find("-J") != nil && !h.Uses(index) {
+		h.Add(diag.Warning, "torque-only", body.Uses[i].Span, "only Torque sets %s, and -J is not Torque's", torqueIndex).Hint("write $%s", index)
+	}
+	for _, c := range body.Commands {
 		if facts.Machine == nil || !c.Is("mpiexec", "mpirun") {
 			continue
 		}

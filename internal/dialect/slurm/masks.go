@@ -45,7 +45,8 @@ func (p *parser) gpuBind(o *dialect.Option, gpus int) {
 			return
 		}
 	case "mask_gpu":
-		if binary, err := mask.Read(list, mask.AsBinary); err == nil && strings.HasPrefix(list, "0") && !strings.ContainsAny(list, "bB") && strings.Index(list+",", ",") > 1 {
+		if binary, err := mask.Read(list, mask.AsBinary); err == nil && strings.HasPrefix(list, "0") && !strings.ContainsAny(list, "bB") && strings.Index(list+",", ",") > 1 &&
+			strings.Contains(strings.ReplaceAll(list+",", "1,", ","), "1") { // 01 is the same either way
 			p.Add(diag.Broken.If(!strings.HasPrefix(list, "01,")), "gpu-map", o.Value.Span, "mask_gpu is read as hex, though this looks like binary").Hint("write %s", MaskGPU(binary[0].Groups))
 			return
 		}
@@ -68,8 +69,13 @@ func (p *parser) gpuBind(o *dialect.Option, gpus int) {
 }
 
 func (p *parser) suggestMask(f *diag.Finding, o *dialect.Option, groups []mask.Set) {
-	if f.Hint("write %s", MaskGPU(groups)); p.File.At(o.Value.Span) == o.Value.Text && strings.HasPrefix(o.Value.Text, "ma") {
-		f.Fix(o.Value.Span, MaskGPU(groups))
+	switch {
+	case len(groups) == 1:
+		f.Hint("write %s for one task with them all, or list them with commas for one each", MaskGPU(groups))
+	case strings.HasPrefix(o.Value.Text, "ma"):
+		p.Suggest(f, o, MaskGPU(groups))
+	default: // it has other words before
+		f.Hint("write %s", MaskGPU(groups))
 	}
 }
 

@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -35,6 +36,9 @@ const (
 )
 
 var aliases = map[string]string{"cluster": "clusters", "tasks-per-node": "ntasks-per-node", "cpu_bind": "cpu-bind", "ntasks-per-tres": "ntasks-per-gpu"}
+
+// borrowed gives Slurm's name for what people bring from elsewhere.
+var borrowed = map[string]string{"queue": "partition", "walltime": "time", "memory": "mem", "cpus-per-node": "cpus-per-task", "ncpus": "cpus-per-task", "ngpus": "gpus"}
 
 type spec struct {
 	name, since string
@@ -167,9 +171,9 @@ func (p *parser) unknown(word script.Word, name string) {
 	if slices.Contains(p.facts.Options, name) {
 		return
 	}
-	near := diag.Nearest(name, p.names)
+	near := cmp.Or(borrowed[name], diag.Nearest(name, p.names))
 	_, forSteps := srunTable().long[name]
-	slip := near != "" && (strings.EqualFold(strings.ReplaceAll(name, "_", "-"), near) || len(name) > 4 && diag.Slips(name, near) == 1)
+	slip := near != "" && (borrowed[name] != "" || strings.EqualFold(strings.ReplaceAll(name, "_", "-"), near) || len(name) > 4 && diag.Slips(name, near) == 1)
 	switch {
 	case forSteps:
 		p.Add(diag.Refused.If(name != "x11"), "unknown-option", word.Span, "--%s is an option of srun, not of sbatch", name).Hint("put it on the srun line")

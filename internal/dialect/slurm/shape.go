@@ -118,10 +118,11 @@ func (r *reader) shapeGPUTasks(total, perNode, perTask int, involved []string) {
 		r.Add(diag.Refused, "conflicting-directives", r.At("gpus-per-task"), "--gpus-per-task needs a number of tasks").Hint("add --ntasks, or use --gpus")
 	case perNode == 0:
 	case req.TasksPerNode > 0 && req.TasksPerNode*perTask != perNode:
-		r.disagree(diag.Refused, involved, "%s of %s each do not come to the %d asked for on each node", diag.Count(req.TasksPerNode, "task"), diag.Count(perTask, "GPU"), perNode)
+		r.disagree(diag.Refused.If(tasks*perTask != perNode), involved, "at %d a task, the tasks on a node have %s, not the %d asked for", perTask, diag.Count(req.TasksPerNode*perTask, "GPU"), perNode)
 	case req.Nodes > 0 && req.MaxNodes == 0 && tasks > 0 && tasks*perTask != req.Nodes*perNode:
-		r.disagree(diag.Refused, involved, "%s of %s each do not come to the %d asked for on %s",
-			diag.Count(tasks, "task"), diag.Count(perTask, "GPU"), req.Nodes*perNode, diag.Count(req.Nodes, "node"))
+		// Slurm lets it pass if they come to one node's.
+		r.disagree(diag.Refused.If(tasks*perTask != perNode), involved, "at %d a task, the tasks have %s, not the %d asked for on %s",
+			perTask, diag.Count(tasks*perTask, "GPU"), req.Nodes*perNode, diag.Count(req.Nodes, "node"))
 	case perNode%perTask == 0 && req.Tasks > 0:
 		req.TasksPerNode = perNode / perTask
 	}

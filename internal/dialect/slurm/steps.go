@@ -7,6 +7,7 @@ import (
 
 	"berth/internal/diag"
 	"berth/internal/dialect"
+	"berth/internal/job"
 	"berth/internal/lazy"
 	"berth/internal/script"
 )
@@ -62,21 +63,22 @@ func (s *step) number(name string) int {
 	return -1
 }
 
-func tasksOnANode(h *dialect.Header, c *script.Command) int {
-	if !c.Is("srun") || h.Mixed {
-		return 0
+func copies(h *dialect.Header, c *script.Command) (onANode, inAll int) {
+	if !c.Is("srun") || h.Mixed || slices.ContainsFunc([]string{"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_NTASKS_PER_NODE"}, h.File.Body().Sets) {
+		return 0, 0
 	}
 	s, t := readStep(h.File, c, dialect.Facts{}), h.Request.Totals()
 	tasks, nodes, perNode := s.number("ntasks"), cmp.Or(s.number("nodes"), int(t.Nodes)), s.number("ntasks-per-node")
 	switch {
-	case s.hidden || tasks < 0 || nodes <= 0 || perNode < 0:
-		return 0
+	case s.hidden || tasks < 0 || perNode < 0:
+		return 0, 0
+	case nodes <= 0:
+		return 0, tasks
 	case perNode > 0:
-		return perNode
-	case tasks > 0:
-		return (tasks + nodes - 1) / nodes
+		return perNode, cmp.Or(tasks, perNode*nodes)
 	}
-	return (int(t.Tasks) + nodes - 1) / nodes
+	tasks = cmp.Or(tasks, int(t.Tasks))
+	return (tasks + nodes - 1) / nodes, tasks
 }
 
 func checkSteps(h *dialect.Header, facts dialect.Facts) {
@@ -110,7 +112,6 @@ func checkSteps(h *dialect.Header, facts dialect.Facts) {
 // checkSize is sure only of what the header states, since a site may give a job more than it asks.
 func (p *parser) checkSize(s *step) {
 	r, t := p.Request, p.Request.Totals()
-	whole := r.Exclusive || p.facts.WholeNodes
 	tooLarge := func(option string, certain bool, asked int, has int64, noun string) bool {
 		if has == 0 || int64(asked) <= has {
 			return false
@@ -120,19 +121,34 @@ func (p *parser) checkSize(s *step) {
 		return true
 	}
 	nodes, tasks := s.number("nodes"), s.number("ntasks")
-	if r.Nodes > 0 && tooLarge("nodes", true, nodes, t.Nodes, "node") || whole {
+	if r.Nodes > 0 && tooLarge("nodes", true, nodes, t.Nodes, "node") {
 		return
 	}
-	if s.find("overcommit") == nil && p.Find("overcommit") == nil && r.Tasks+r.TasksPerNode > 0 {
-		certain := r.Tasks > 0 || p.facts.SharedNodes
-		if !tooLarge("ntasks", certain, tasks, t.CPUs, "CPU") && tasks > 0 && r.CPUs.Asked() {
-			tooLarge("cpus-per-task", p.facts.SharedNodes || r.Tasks > 0 && r.Nodes <= 1, tasks*s.number("cpus-per-task"), t.CPUs, "CPU")
+	whole := r.Exclusive || p.facts.WholeNodes
+	if whole {
+		t.CPUs, t.GPUs = t.Nodes*p.facts.NodeCPUs, t.Nodes*p.facts.NodeGPUs
+	} else if !r.CPUs.Asked() && r.Tasks+r.TasksPerNode == 0 {
+		t.CPUs = 0
+	}
+	if s.find("overcommit", "threads-per-core", "hint") == nil && cmp.Or(p.Find("overcommit"), p.Find("core-spec")) == nil {
+		certain := p.facts.SharedNodes || r.Tasks > 0 && !p.facts.Described
+		if !tooLarge("ntasks", certain, tasks, t.CPUs, "CPU") && (r.CPUs.Asked() || whole) {
+			tooLarge("cpus-per-task", p.facts.SharedNodes, max(1, tasks)*s.number("cpus-per-task"), t.CPUs, "CPU")
 		}
 	}
-	_ = tooLarge("gres", true, s.number("gres"), cmp.Or(t.PerNode(t.GPUs), t.GPUs), "GPU") ||
-		tooLarge("gpus-per-node", true, s.number("gpus-per-node"), cmp.Or(t.PerNode(t.GPUs), t.GPUs), "GPU") ||
-		tooLarge("gpus", true, s.number("gpus"), t.GPUs, "GPU") ||
-		tasks > 0 && tooLarge("gpus-per-task", true, tasks*s.number("gpus-per-task"), t.GPUs, "GPU")
+	_ = tooLarge("gres", !whole, s.number("gres"), cmp.Or(t.PerNode(t.GPUs), t.GPUs), "GPU") ||
+		tooLarge("gpus-per-node", !whole, s.number("gpus-per-node"), cmp.Or(t.PerNode(t.GPUs), t.GPUs), "GPU") ||
+		tooLarge("gpus", !whole, s.number("gpus"), t.GPUs, "GPU") ||
+		tasks > 0 && tooLarge("gpus-per-task", !whole, tasks*s.number("gpus-per-task"), t.GPUs, "GPU")
+	if o := s.find("gres", "gpus", "gpus-per-node", "gpus-per-task"); o != nil && s.number(o.Name) > 0 && !r.GPUs.Asked() && p.Find("constraint") == nil && !whole {
+		p.Add(diag.Broken.If(p.facts.SharedNodes && !s.Conditional), "step-too-large", o.Span, "this step needs GPUs, and the job asks for none").Hint("ask for them in the directives")
+	}
+	if o := s.find("mem"); o != nil && r.Mem.Per == job.PerNode {
+		if size, _, ok := dialect.Size(o.Value.Text, sizeUnits); ok && size > job.Size(r.Mem.N) {
+			p.Add(diag.Broken.If(!s.Conditional), "step-too-large", o.Span, "this step needs %s on a node, and the job has %s", size, job.Size(r.Mem.N)).
+				Hint("ask for more in the directives, or for less here")
+		}
+	}
 }
 
 // checkSideBySide looks at a step that is meant to run beside others.
@@ -168,7 +184,7 @@ func (p *parser) checkIsolation(steps []*step) {
 	for _, s := range steps {
 		binding := cmp.Or(s.find("gpu-bind"), p.Find("gpu-bind"))
 		o := cmp.Or(binding, s.find("gpus-per-task"), p.Find("gpus-per-task"))
-		if o == nil || binding != nil && strings.Contains(binding.Value.Text, "none") || tasksOnANode(p.Header, s.Command) == 1 {
+		if onANode, _ := copies(p.Header, s.Command); o == nil || binding != nil && strings.Contains(binding.Value.Text, "none") || onANode == 1 {
 			continue
 		}
 		if m := peerToPeer().FindStringSubmatch(p.File.Text); m != nil {

@@ -98,6 +98,11 @@ func (r *reader) vet(o *dialect.Option) {
 		if !signalForm().MatchString(text) {
 			r.Refuse(o, "bad-value", "a signal and seconds, such as B:USR1@120")
 		}
+	case "distribution":
+		first := strings.ToLower(append(strings.FieldsFunc(text, func(c rune) bool { return strings.ContainsRune(":,=", c) }), "")[0])
+		if !slices.ContainsFunc(strings.Fields("block cyclic plane arbitrary hostfile pack nopack *"), func(way string) bool { return strings.HasPrefix(way, first) }) {
+			r.Refuse(o, "bad-value", "block, cyclic, plane=N or arbitrary")
+		}
 	case "gpu-bind": // with the shape
 	case "gres-flags":
 		r.gresFlags(o)
@@ -184,7 +189,7 @@ func (r *reader) time(o *dialect.Option) time.Duration {
 	case !ok:
 		f := r.Refuse(o, "bad-time", "minutes, H:M:S or D-H:M:S")
 		if meant, ok := dialect.MeantTime(o.Value.Text); ok {
-			dialect.Suggest(f, o, dialect.HMS(meant))
+			r.Suggest(f, o, dialect.HMS(meant))
 		}
 		return 0
 	case !strings.Contains(o.Value.Text, "-") && strings.Count(o.Value.Text, ":") == 1:
@@ -203,7 +208,7 @@ func (r *reader) size(o *dialect.Option) job.Size {
 	case !ok:
 		f := r.Refuse(o, "bad-size", "a whole number and K, M, G or T")
 		if meant, err := job.ParseSize(o.Value.Text); err == nil && meant >= job.MiB {
-			dialect.Suggest(f, o, dialect.WholeSize(meant, job.MiB))
+			r.Suggest(f, o, dialect.WholeSize(meant, job.MiB))
 		}
 	case bare && size > 0 && size <= 128*job.MiB && o.Name != "tmp":
 		r.Add(diag.Warning, "bad-size", o.Value.Span, "with no unit, this is %s megabytes", o.Value.Text).Hint("write %[1]sG, or %[1]sM if that is meant", o.Value.Text)
@@ -302,7 +307,7 @@ func (r *reader) gres(o *dialect.Option) {
 		case !gresForm().MatchString(item), kind != "gpu" && (strings.EqualFold(kind, "gpu") || kind == "gpus"):
 			f := r.Refuse(o, "bad-value", "resources such as gpu:2 or gpu:a100:2")
 			if n, ok := dialect.Number(strings.TrimLeft(strings.ToLower(o.Value.Text), "gpus=:")); ok {
-				dialect.Suggest(f, o, fmt.Sprint("gpu:", n))
+				r.Suggest(f, o, fmt.Sprint("gpu:", n))
 			}
 			return
 		case kind == "gpu":

@@ -1,0 +1,90 @@
+package site
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"berth/internal/diag"
+)
+
+// A flaw is something wrong with a profile, and a text on the line where it is.
+type flaw struct {
+	error
+	near string
+}
+
+// complete checks what the types cannot, and counts the GPUs of layouts.
+func (p *Profile) complete() *flaw {
+	oneOf := func(key, value string, choices ...string) *flaw {
+		if value == "" && !strings.HasPrefix(key, "a node") || slices.Contains(choices, value) {
+			return nil
+		}
+		return &flaw{fmt.Errorf("%s is %q, and must be one of %q", key, value, choices), value}
+	}
+	found := cmp.Or(oneOf("scheduler", p.Scheduler, "slurm", "pbs", "lsf"), oneOf("style", p.Style, JobWide, "select"), oneOf("memory_per", p.MemPer, "slot", "host", "job"))
+	found = cmp.Or(found, p.vet(), vetNames("required", p.Required...))
+	var names, queues []string
+	for i, n := range p.Nodes {
+		if names = append(names, n.Name); min(n.CPUs, n.GPUCount, n.GPUsPerCard, n.Threads) < 0 {
+			return &flaw{fmt.Errorf("[[node]] %d has a count below zero", i+1), "= -"}
+		}
+		if found = cmp.Or(found, n.vet()); !n.LaidOut() {
+			continue
+		}
+		m, err := n.Machine()
+		if err != nil {
+			return &flaw{fmt.Errorf("[[node]] %d: %w", i+1, err), cmp.Or(n.Name, "[[node]]")}
+		}
+		p.Nodes[i].GPUCount = cmp.Or(n.GPUCount, len(m.GPUs))
+	}
+	priced := p.Price != nil
+	for _, q := range slices.Concat(p.Queues, p.QOS) {
+		found, priced = cmp.Or(found, q.vet(), oneOf("allocation", q.Allocation, Whole, Shared)), priced || q.Price != nil && q.Unit == ""
+		queues = append(queues, q.Name)
+		for _, name := range q.Nodes {
+			found = cmp.Or(found, oneOf("a node of "+q.Name, name, names...))
+		}
+	}
+	for _, r := range p.Rules {
+		for _, name := range r.Queues {
+			found = cmp.Or(found, oneOf("a queue of rule "+r.ID, name, queues...))
+		}
+		if found = cmp.Or(found, vetNames("at", r.At), oneOf("severity", r.Severity, "error", "warning", "note")); r.ID == "" || r.When == nil || r.Message.text == "" {
+			return &flaw{errors.New("a [[rule]] needs id, when and message"), cmp.Or(r.ID, r.Message.text, "[[rule]]")}
+		}
+	}
+	if priced && p.Unit == "" {
+		return &flaw{errors.New("a price needs a unit, set at the top of the file"), "price"}
+	}
+	return found
+}
+
+// parts are those of a request that a profile may name, beside a dialect's options.
+var parts = strings.Fields("account queue qos nodes cpus gpus mem scratch time array mail output error constraint")
+
+// vetNames looks for a name that is one slip from a part's. Any other may be an option of the site's.
+func vetNames(key string, names ...string) *flaw {
+	for _, name := range names {
+		if near := diag.Nearest(name, parts); near != "" && diag.Slips(name, near) == 1 && !slices.Contains(parts, name) && len(near) > 3 && name != "gres" {
+			return &flaw{fmt.Errorf("%s names %s; did you mean %s?", key, name, near), name}
+		}
+	}
+	return nil
+}
+
+// vet looks for a doubt about a key that no table has.
+func (d Doubts) vet() *flaw {
+	for _, key := range d.Unverified {
+		has := func(table any) bool {
+			return slices.ContainsFunc(reflect.VisibleFields(reflect.TypeOf(table)), func(f reflect.StructField) bool { return strings.HasPrefix(f.Tag.Get("toml")+",", key+",") })
+		}
+		if key != "all" && !slices.ContainsFunc([]any{Profile{}, Queue{}, Node{}}, has) {
+			return &flaw{fmt.Errorf("unverified names %q, which is no key", key), key}
+		}
+	}
+	return nil
+}
