@@ -33,7 +33,7 @@ func runScripts(t *testing.T, dir string, options ...string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	testscript.Run(t, transcript.Params(dir, func(env *testscript.Env) error {
+	params := transcript.Params(dir, func(env *testscript.Env) error {
 		root := filepath.Join(env.WorkDir, ".cluster")
 		conf := filepath.Join(root, "slurm.conf")
 		sh := func(script string, args ...string) error {
@@ -69,5 +69,7 @@ func runScripts(t *testing.T, dir string, options ...string) {
 			printf '#!/bin/sh\nexec "%s" run "$@"\n' "$0" >login
 			printf '#!/bin/sh\nexec "%s" admin "$@"\n' "$0" >admin
 			chmod +x login admin`, options...)
-	}))
+	})
+	params.Cmds["headers"], params.Cmds["agree"] = headers, agree
+	testscript.Run(t, params)
 }

@@ -94,6 +94,9 @@ func (j *Job) threads() int {
 }
 
 func (j *Job) settle(r job.Request, n Node) {
+	if need := ceilDiv(r.GPUs.N, int64(n.GPUCount)); r.GPUs.Per == job.PerJob && r.Nodes == 0 && r.TasksPerNode > 0 && int64(r.Tasks) >= need && need > r.Totals().Nodes {
+		r.Nodes, r.Tasks = int(need), 0 // the GPUs have the last word
+	}
 	j.Request, j.Node, j.Totals = r, n, r.Totals()
 	if j.Nodes == 0 {
 		fewest := r
@@ -156,11 +159,16 @@ func (j *Job) Excess() (all []Excess) {
 			cpus = 0
 		}
 	}
+	tasks := max(1, ceilDiv(j.Tasks, j.Nodes)) // on the fullest node
+	if j.Site.Scheduler == "slurm" {           // which wants room for that many, even if there are fewer
+		tasks = max(tasks, int64(j.Request.TasksPerNode))
+	}
+	perTask := map[string]job.Amount{"cpus": cmp.Or(j.Request.CPUs, job.Each(job.PerTask, 1)), "gpu_count": j.Request.GPUs}
 	for _, e := range []Excess{
 		{"gpu_count", j.GPUs, int64(j.Node.GPUCount)}, {"cpus", j.CPUs, cpus}, {"memory", int64(j.Mem), int64(j.Node.Memory)}, {"disk", int64(j.Scratch), int64(j.Node.Disk)},
 	} {
-		if e.Asked = ceilDiv(e.Asked, j.Nodes); e.Key == "cpus" && j.Request.CPUs.Per == job.PerTask {
-			e.Asked = max(1, ceilDiv(j.Tasks, j.Nodes)) * j.Request.CPUs.N
+		if e.Asked = ceilDiv(e.Asked, j.Nodes); perTask[e.Key].Per == job.PerTask {
+			e.Asked = max(e.Asked, tasks*perTask[e.Key].N)
 		}
 		// A node that is described, and has no count of GPUs, has none.
 		if e.Asked > e.Of && (e.Of > 0 || e.Key == "gpu_count" && j.Node.CPUs > 0) {

@@ -45,6 +45,10 @@ func (r *reader) shape() {
 	}
 }
 
+// observed reports whether this Slurm is no later than the one that berth is tested against. What its manual
+// does not state is relied on only then.
+func (r *reader) observed() bool { return r.facts.Sure && Older(r.facts.Version, "23.02") }
+
 // disagree reports counts that cannot all hold, at the last of the options that give them.
 func (r *reader) disagree(severity diag.Severity, options []string, format string, args ...any) {
 	var last *dialect.Option
@@ -65,6 +69,9 @@ func (r *reader) shapeGPUs() {
 			r.Add(diag.Refused, "conflicting-directives", o.Span, "--gpus-per-socket needs --sockets-per-node").Hint("add it, or use --gpus-per-node")
 		}
 		req.GPUs, r.Where[dialect.GPUs] = job.Amount{Per: job.Unsettled}, o.Span
+	}
+	if r.untyped != nil && req.GPUType != "" {
+		r.Add(diag.Refused.If(r.observed()), "conflicting-directives", r.untyped.Span, "another option names a type of GPU, and this one does not").Hint("write %s in both", req.GPUType)
 	}
 	if n["gres"] > 0 && n["gpus-per-node"] > 0 && n["gres"] != n["gpus-per-node"] {
 		r.disagree(diag.Warning, involved, "--gres asks for %s on each node, and --gpus-per-node for %d", diag.Count(n["gres"], "GPU"), n["gpus-per-node"])
@@ -114,7 +121,7 @@ func (r *reader) shapeGPUTasks(total, perNode, perTask int, involved []string) {
 		r.disagree(diag.Refused, involved, "%s in all cannot be had as %d for each task", diag.Count(total, "GPU"), perTask)
 	case total > 0:
 		req.Tasks = total / perTask
-	case tasks+req.Nodes+req.TasksPerNode == 0:
+	case tasks+req.Nodes+req.TasksPerNode == 0, req.Tasks == 0 && req.MaxNodes > 0 && r.observed():
 		r.Add(diag.Refused, "conflicting-directives", r.At("gpus-per-task"), "--gpus-per-task needs a number of tasks").Hint("add --ntasks, or use --gpus")
 	case perNode == 0:
 	case req.TasksPerNode > 0 && req.TasksPerNode*perTask != perNode:
@@ -143,6 +150,9 @@ func (r *reader) shapeTasks() {
 		req.Nodes, req.MaxNodes = req.Tasks, 0
 	case most > 0 && req.TasksPerNode > 0 && req.Tasks > most*req.TasksPerNode:
 		r.disagree(diag.Refused, involved, "%d tasks do not fit on %s at %d each", req.Tasks, diag.Count(most, "node"), req.TasksPerNode)
+	}
+	if req.Nodes+req.Tasks == 0 && req.TasksPerNode == 1 && r.observed() {
+		req.Nodes = 1 // as it has one task, however many GPUs it asks for
 	}
 	if req.Nodes == 0 && req.TasksPerNode == 0 && r.Find("nodelist") != nil {
 		req.MaxNodes = 1 << 30 // as many as it names

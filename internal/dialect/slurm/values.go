@@ -17,6 +17,8 @@ import (
 type reader struct {
 	parser
 	counts map[string]int
+	// untyped is an option that asks for GPUs of no type, or nil.
+	untyped *dialect.Option
 }
 
 // apply reads one option's value.
@@ -351,6 +353,8 @@ func (r *reader) gpus(o *dialect.Option, items []string) {
 		total, byKind[kind] = total+count-byKind[kind], count
 		if len(items) == 1 && kind != "" {
 			r.Request.GPUType = kind
+		} else if kind == "" {
+			r.untyped = o
 		}
 	}
 	r.count(o.Name, total)

@@ -1,0 +1,55 @@
+package slurm
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"berth/internal/site"
+)
+
+const (
+	someConfig = "ClusterName             = test\nMaxArraySize            = 1001\nSLURM_VERSION           = 22.05.8\n"
+	someNodes  = "gpu|128|2|500000|gpu:a100:2(S:0,1),gpu:1g.10gb:7\ngpu|16|1|16000|gpu:a100:4(S:0-1)\ndebug|16|1|16000|(null)\n"
+)
+
+func TestParseCluster(t *testing.T) {
+	partitions, err := os.ReadFile("testdata/scontrol-partitions.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	p, err := ParseCluster(someConfig, string(partitions), someNodes)
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := fmt.Sprintln(p.Name, p.Version, p.MaxIndex)
+	for _, q := range p.Queues {
+		got += fmt.Sprintln(q.Name, q.Default, q.MaxNodes, time.Duration(q.DefaultTime), time.Duration(q.MaxTime), strings.Join(q.Nodes, "; "))
+	}
+	const want = `test 22.05.8 1000
+gpu true 3 10m0s 24h0m0s 16 CPUs, 15.6G, 4 GPUs a100; 128 CPUs, 488.2G, 2 GPUs a100; 128 CPUs, 488.2G, 7 GPUs 1g.10gb; 128 CPUs, 488.2G, 9 GPUs
+debug false 1 0s 30m0s 16 CPUs, 15.6G
+`
+	if got != want {
+		t.Errorf("got\n%swant\n%s", got, want)
+	}
+}
+
+func FuzzParseCluster(f *testing.F) {
+	f.Add(someConfig, "PartitionName=gpu MaxTime=1-00:00:00 MinNodes=2 OverSubscribe=EXCLUSIVE\nPartitionName=debug", someNodes)
+	f.Fuzz(func(t *testing.T, config, partitions, nodes string) {
+		p, err := ParseCluster(config, partitions, nodes)
+		if err != nil || strings.ContainsFunc(config+partitions+nodes, func(r rune) bool { return r > '~' || r < ' ' && r != '\n' }) {
+			return
+		}
+		text, err := p.TOML()
+		if err == nil {
+			_, err = site.Library{}.Read("written", strings.NewReader(string(text)))
+		}
+		if err != nil {
+			t.Errorf("%v in\n%s", err, text)
+		}
+	})
+}
