@@ -1,7 +1,7 @@
 GO ?= go
 FUZZTIME ?= 50000x
 
-.PHONY: build test test-cluster lint bench fuzz clean
+.PHONY: build test test-cluster lint bench fuzz docs clean
 
 build: ## the static binary, bin/berth
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags='-s -w' -o bin/berth ./cmd/berth
@@ -25,6 +25,9 @@ fuzz: ## each parser for FUZZTIME, a count or a duration
 	@git grep -oE '^func Fuzz\w+' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
 		$(GO) test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "./$$(dirname "$$file")" || exit; \
 	done
+
+docs: ## the reference of rules, from what berth check says of their examples
+	$(GO) test ./cmd/berth -run ReferenceOfRules -update
 
 clean:
 	rm -rf bin

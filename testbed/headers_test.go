@@ -30,7 +30,7 @@ var spellings = []struct {
 	{3, "--ntasks-per-node=1|--ntasks-per-node 2|--tasks-per-node=4;--ntasks-per-node=17|--ntasks-per=2"},
 	{4, "-c1|-c 2|--cpus-per-task=4|--cpus-per-t=3|-c9;-c17|--cpus-per-task=x"},
 	{6, "--gres=gpu:1|--gres=gpu:a100:2|--gres gpu:4|--gres=gpu|-G4|--gpus=a100:6|--gpus-per-node=2|--gpus-per-task=1|--gpus-per-task=2;--gres=gpu:5|--gres=gpu=1|--gres=gpu:v100:1|--gres=gpu:A100:1|--gpus=13"},
-	{1, "--cpus-per-gpu=2|--gpus-per-task=1|--gpu-bind=closest|--gpu-bind=map_gpu:0,1;--gpu-bind=map_gpu:0x3|--gpu-bind=near"},
+	{1, "--cpus-per-gpu=2|--gpus-per-task=1|--gpu-bind=closest|--gpu-bind=map_gpu:0,1;--gpu-bind=map_gpu:0x3|--gpu-bind=near:1"},
 	{6, "--mem=1G|--mem 2048|--mem=3gb|--mem=500000K|--mem=0|--mem-per-cpu=700|--mem-per-cpu=2G|--mem-per-gpu=3G;--mem=1.5G|--mem=4GiB|--mem=16G|--mem=1G --mem-per-cpu=1G"},
 	{7, "-t5|-t 2:30|--time=1:00:00|--time=0-2|--time 0-1:30|--time=0-0:10:30|--time=90:00|-t 5 -t 7;--time=2h|--time=1:2:3:4|-t 2-0|--time="},
 	{2, "-p gpu|-pdebug|--partition=debug,gpu|--part=gpu;-p nosuch|--partition = gpu|--partiton=gpu"},
@@ -59,6 +59,10 @@ func headers(ts *testscript.TestScript, _ bool, args []string) {
 	}
 }
 
+// getsMore matches a job that is given more than it asks for: whole nodes, or room for its tasks for each
+// node on all of them.
+var getsMore = regexp.MustCompile(`(?s)--exclusive|tasks-per-node.*(?:-n ?|--ntasks.)\d|(?:-n ?|--ntasks.)\d.*tasks-per-node`)
+
 // agree compares berth's verdicts in FILE with what each script printed to NAME.out, or sbatch to NAME.refused.
 func agree(ts *testscript.TestScript, _ bool, args []string) {
 	var problems []string
@@ -85,8 +89,8 @@ func agree(ts *testscript.TestScript, _ bool, args []string) {
 		}
 		for key, given := range granted(ts.ReadFile(v.File + ".out")) {
 			ours := v.Request[key]
-			if ours == nil || strings.HasPrefix(key, "total") && strings.Contains(ts.ReadFile(v.File), "--exclusive") {
-				continue // berth gives what was asked for, and such a job gets more
+			if ours == nil || key != "nodes" && key != "walltime_seconds" && *ours < given && getsMore.MatchString(ts.ReadFile(v.File)) {
+				continue
 			}
 			if key == "walltime_seconds" {
 				*ours = (*ours + 59) / 60 * 60

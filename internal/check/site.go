@@ -92,11 +92,12 @@ func (in *inspection) checkQueue(j *site.Job, name string) {
 }
 
 func (in *inspection) checkLimits(j *site.Job, q site.Queue, what string) {
-	over := func(key string, field dialect.Field, asked any, bound string, limit any) {
+	over := func(key string, field dialect.Field, asked any, bound string, limit any) *diag.Finding {
 		f := in.Add(diag.Refused.If(j.Site.Sure(key) && q.Sure(key)), "over-limit", in.At(field), "%s allows %s %v, and the job asks for %v", what, bound, limit, asked)
 		if f.Hint("change the request, or choose another queue; berth site show lists them"); f.Severity < diag.Refused {
 			f.Message += " (the limit is unverified)"
 		}
+		return f
 	}
 	for _, c := range []struct {
 		key          string
@@ -104,8 +105,13 @@ func (in *inspection) checkLimits(j *site.Job, q site.Queue, what string) {
 		asked, limit int64
 		noun         string
 	}{{"max_nodes", dialect.Nodes, j.Nodes, q.MaxNodes, "node"}, {"max_cpus", dialect.CPUs, j.CPUs, q.MaxCPUs, "CPU"}, {"max_gpus", dialect.GPUs, j.GPUs, q.MaxGPUs, "GPU"}} {
-		if c.limit > 0 && c.asked > c.limit && (c.field != dialect.Nodes || int64(j.Request.Nodes) > c.limit || j.Request.MaxNodes == 0) {
-			over(c.key, c.field, c.asked, "up to", diag.Count(int(c.limit), c.noun))
+		if c.limit == 0 || c.asked <= c.limit {
+			continue
+		}
+		// It may take the least of a range, or have its tasks squeezed onto fewer nodes than hold them.
+		f := over(c.key, c.field, c.asked, "up to", diag.Count(int(c.limit), c.noun))
+		if r := j.Request; c.field == dialect.Nodes && int64(r.Nodes) <= c.limit && (r.MaxNodes > 0 || r.TasksPerNode == 0 && r.CPUs.N > 1 && r.CPUs.Per == job.PerTask && j.CPUs <= c.limit*j.NodeCPUs()) {
+			f.Severity = min(f.Severity, diag.Warning)
 		}
 	}
 	if j.Nodes < q.MinNodes {

@@ -54,8 +54,9 @@ func (a *app) root() *cobra.Command {
 		Use:   "berth",
 		Short: "Run GPU work on a cluster or a workstation",
 		Long: `  berth run tasks.txt
+  berth check job.sh
 
-berth packs tasks on every GPU of a Slurm job or a workstation.`,
+berth packs tasks on every GPU of a Slurm job or a workstation, and checks and prices batch scripts.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		Args:          cobra.ArbitraryArgs,

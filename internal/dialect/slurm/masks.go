@@ -51,7 +51,8 @@ func (p *parser) gpuBind(o *dialect.Option, gpus int) {
 			return
 		}
 	default:
-		p.Refuse(o, "bad-value", "closest, none, single:N, per_task:N, map_gpu:LIST or mask_gpu:LIST")
+		// sbatch refuses some such words, and takes others and binds nothing.
+		p.Refuse(o, "bad-value", "closest, none, single:N, per_task:N, map_gpu:LIST or mask_gpu:LIST").Severity = diag.Refused.If(list != "")
 		return
 	}
 	readings, err := mask.Read(list, form)

@@ -121,7 +121,7 @@ func (r *reader) shapeGPUTasks(total, perNode, perTask int, involved []string) {
 		r.disagree(diag.Refused, involved, "%s in all cannot be had as %d for each task", diag.Count(total, "GPU"), perTask)
 	case total > 0:
 		req.Tasks = total / perTask
-	case tasks+req.Nodes+req.TasksPerNode == 0, req.Tasks == 0 && req.MaxNodes > 0 && r.observed():
+	case tasks+req.Nodes+req.TasksPerNode == 0, req.Tasks == 0 && (req.MaxNodes > 0 || req.TasksPerNode == 0 && r.counts["cpus-per-task"] > 0) && r.observed():
 		r.Add(diag.Refused, "conflicting-directives", r.At("gpus-per-task"), "--gpus-per-task needs a number of tasks").Hint("add --ntasks, or use --gpus")
 	case perNode == 0:
 	case req.TasksPerNode > 0 && req.TasksPerNode*perTask != perNode:
