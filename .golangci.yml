@@ -59,6 +59,7 @@ linters:
           files: ["!$test", "!**/internal/transcript/**", "!**/bench/**"]
           deny:
             - { pkg: berth/internal/transcript, desc: it is for tests }
+            - { pkg: berth/internal/seeded, desc: it is for tests }
             - { pkg: berth/internal/topo/topotest, desc: it is for tests }
 
 formatters:

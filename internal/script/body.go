@@ -114,11 +114,13 @@ func (f *File) readBody() *Body {
 		w := walker{Body: b, file: f, values: map[string]string{}}
 		b.Whole = true
 		for stmt, err := range syntax.NewParser(syntax.Variant(variant)).StmtsSeq(strings.NewReader(parsable(f.Text))) {
-			if err != nil {
+			switch { // with no break, as the parser may yield again after an error
+			case !b.Whole:
+			case err != nil:
 				b.Whole, b.Trouble = false, f.syntaxTrouble(err)
-				break
+			default:
+				w.top = append(w.top, stmt)
 			}
-			w.top = append(w.top, stmt)
 		}
 		w.walk() // only now, as a statement is handed over before its here-document has been read
 	}
