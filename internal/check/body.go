@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -129,6 +130,8 @@ func (in *inspection) checkTee(body *script.Body) {
 // lasting are the chores that may take long, or follow what runs in the background.
 var lasting = strings.Fields("cat grep sort head tail tee nvidia-smi rocm-smi")
 
+var loopWord = lazy.Regexp(`\b(do|done)\b`)
+
 // checkWaiting looks for background work that the end of the script would cut short. What is followed by work
 // in the foreground may be a monitor or a server, and is meant to end with it.
 func (in *inspection) checkWaiting(body *script.Body) {
@@ -138,21 +141,27 @@ func (in *inspection) checkWaiting(body *script.Body) {
 	if slices.ContainsFunc(body.Commands, hidden) {
 		return
 	}
-	polls := slices.ContainsFunc(body.Commands, func(c *script.Command) bool { return c.InTest })
-	var followed, lingers, paced bool // by work, by what may take a while, and by a sleep in a loop
+	polls := slices.ContainsFunc(body.Commands, func(c *script.Command) bool { return c.InTest }) || slices.ContainsFunc(body.Uses, func(u script.Use) bool { return u.InTest })
+	var followed, lingers bool // by work, and by what may take a while
+	var pause *script.Command  // the last sleep in a loop
 	for _, c := range slices.Backward(body.Commands) {
 		switch {
 		case c.Is("wait", "jswait", "fg") && !c.Background:
 			return
-		case c.InFunction || c.Captured || c.Is("conda deactivate", "deactivate"):
+		case c.InFunction || c.Is("conda deactivate", "deactivate"):
+		case c.Captured:
+			lingers = lingers || !c.Is(chores...)
 		case c.Background && (c.Is(chores...) || c.Is("sleep")):
 		case c.Background && (!followed || c.Is(launchers...) && c.InLoop):
-			in.Add(diag.Broken.If(!followed && !lingers && (!paced || c.InLoop)), "never-waited", c.Words[0].Span, "this is put in the background and never waited for, so the job ends without it").
+			if pause != nil { // it only paces the loop that starts the work, or has a loop of its own
+				lingers = lingers || !c.InLoop || loopWord().MatchString(in.File.Text[c.End:max(c.End, pause.Start)])
+			}
+			in.Add(diag.Broken.If(!followed && !lingers), "never-waited", c.Words[0].Span, "this is put in the background and never waited for, so the job ends without it").
 				Hint("add wait after it")
 			return
 		case c.Background:
 		case c.Is("sleep") && c.InLoop:
-			followed, paced = followed || polls, true
+			followed, pause = followed || polls, cmp.Or(pause, c)
 		case c.Is("sleep"):
 			seconds, ok := dialect.Number(c.Words[len(c.Words)-1].Text)
 			lingers = lingers || !ok || seconds > 30

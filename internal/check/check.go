@@ -136,16 +136,19 @@ func (in *inspection) keepWhatCounts(facts dialect.Facts) {
 		}
 		return n
 	}
+	var kept diag.Findings
 	tried := 0
 	for _, f := range in.Findings {
-		if f.Edits == nil || f.Rule != "late-directive" && f.Rule != "indented-directive" {
+		if f.Edits == nil || f.Rule != "late-directive" && f.Rule != "indented-directive" && f.Rule != "misspelt-directive" {
 			continue
 		}
 		if tried++; tried > mostTried || len(in.File.Lines) > dialect.MostFindings*10 {
 			f.Edits = nil
-		} else if text, _ := (diag.Findings{f}).Repair(in.File.Text); clashes(in.dialect.Read(script.New("", text), facts).Findings) > clashes(in.Findings) {
+		} else if text, _ := append(kept, f).Repair(in.File.Text); clashes(in.dialect.Read(script.New("", text), facts).Findings) > clashes(in.Findings) {
 			f.Edits = nil
-			f.Hint("it clashes with a directive that counts; keep only the one that you mean")
+			f.Hint("it clashes with another directive; keep only the one that you mean")
+		} else {
+			kept = append(kept, f)
 		}
 	}
 }

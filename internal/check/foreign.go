@@ -82,9 +82,12 @@ func (in *inspection) checkLeftovers(body *script.Body, other *dialect.Dialect) 
 			f.Hint("write $%s", own)
 		}
 	}
-	if i := slices.IndexFunc(body.Commands, func(c *script.Command) bool { return c.Is(other.Commands...) && !c.InTest }); i >= 0 {
+	if i := slices.IndexFunc(body.Commands, func(c *script.Command) bool { return slices.Contains(other.Commands, c.Words[0].Text) && !c.InTest }); i >= 0 {
 		c := body.Commands[i]
-		in.Add(diag.Broken.If(sure && !c.Conditional && !in.Uses(c.Program()+"()")), "other-command", c.Words[0].Span, "%s works only in a job of %s", c.Program(), other.Title).
+		defined := in.Uses(c.Program()+"()") || in.Uses(c.Program()+" ()") || in.Uses("function "+c.Program())
+		fallsBack := strings.Contains(in.File.Lines[in.File.LineAt(c.End-1)].Text, "||")
+		reached := !c.Conditional && !slices.ContainsFunc(body.Commands[:i], func(c *script.Command) bool { return c.Is("exit") && c.Alone })
+		in.Add(diag.Broken.If(sure && reached && !defined && !fallsBack), "other-command", c.Words[0].Span, "%s works only in a job of %s", c.Program(), other.Title).
 			Hint("berth run starts work, and berth info gives a job's hosts, under any scheduler")
 	}
 }

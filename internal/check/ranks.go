@@ -6,6 +6,7 @@ import (
 
 	"berth/internal/diag"
 	"berth/internal/dialect"
+	"berth/internal/lazy"
 	"berth/internal/script"
 )
 
@@ -21,14 +22,20 @@ var (
 	enclosing = strings.Fields("singularity apptainer shifter conda uv poetry pixi")
 )
 
+var askingAName = lazy.Regexp("[(`]srun [^()`]*? hostname\\b")
+
 // reaches reports whether the script names such a program, even in a string, other than to ask a host's name.
 func (in *inspection) reaches() bool {
 	for _, line := range in.File.Lines {
-		if !line.IsCommand() || strings.Contains(line.Text, " hostname") && strings.ContainsAny(line.Text, "(`") && !strings.Contains(line.Text, "for ") {
+		text := line.Text
+		if !line.IsCommand() {
 			continue
+		} else if strings.Contains(text, "hostname") {
+			text = askingAName().ReplaceAllString(text, "")
 		}
-		for word := range strings.FieldsFuncSeq(line.Text, func(r rune) bool { return strings.ContainsRune(" \t\"'`=;|&(){}", r) }) {
-			if slices.Contains(reaching, strings.TrimPrefix(word[strings.LastIndexAny(word, "/:")+1:], "-")) && word[0] != '-' {
+		for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(" \t\"'`=;|&(){}", r) }) {
+			name := strings.TrimPrefix(word[strings.LastIndexAny(word, "/:")+1:], "-")
+			if word[0] != '-' && (slices.Contains(reaching, name) || strings.HasPrefix(name, "mpirun") || strings.HasPrefix(name, "mpiexec")) {
 				return true
 			}
 		}
@@ -77,7 +84,8 @@ func (in *inspection) checkSpread(body *script.Body) {
 	for _, c := range body.Commands {
 		count, given := torchOption(c, "--nnodes")
 		if at := isTorchrun(c); at >= 0 && given && count.Text != "1" && !strings.HasPrefix(count.Text, "1:") {
-			alone := !unseen && !c.Conditional && (at == 0 || strings.HasPrefix(c.Program(), "python") || c.Is(enclosing...))
+			beside := slices.ContainsFunc(body.Commands, func(other *script.Command) bool { return other != c && other.Background && !other.Is(chores...) })
+			alone := !unseen && !beside && !c.Conditional && (at == 0 || strings.HasPrefix(c.Program(), "python") || c.Is(enclosing...))
 			in.Add(diag.Broken.If(alone && (!count.Open || in.countsNodes(body, count))), "idle-nodes", c.Words[at].Span, "torchrun is started only on the first of %d nodes, and will wait for the others", nodes).
 				Hint("start it on every node with the scheduler's launcher, or ask for one node")
 			return
@@ -134,6 +142,8 @@ var rankVariables = map[string]bool{
 	"PALS_RANKID": false, "PALS_LOCAL_RANKID": false, "MPI_LOCALRANKID": false, "JSM_NAMESPACE_RANK": false, "JSM_NAMESPACE_LOCAL_RANK": false,
 }
 
+var rankOption = lazy.Regexp(`--[\w-]*rank[ =]"?\$`)
+
 // checkRankVariables looks for those that the batch shell expands, once, before any rank exists.
 func (in *inspection) checkRankVariables(body *script.Body) {
 	var last *script.Command
@@ -157,7 +167,7 @@ func (in *inspection) checkRankVariables(body *script.Body) {
 		if c := reached(body, u); c != nil && c.Is(launchers...) && (t.Nodes > 1 || t.Tasks > 1) && !u.Guarded {
 			_, copies := in.copies(c)
 			backend, _ := torchOption(c, "--rdzv-backend") // the other ways of meeting ignore the node's rank
-			certain = copies != 1 && (backend.Text == "" || backend.Text == "static") && !in.Uses("c10d")
+			certain = copies != 1 && (u.In != nil || rankOption().MatchString(in.File.Text)) && (backend.Text == "" || backend.Text == "static") && !in.Uses("c10d")
 		}
 		said[u.Name] = true
 		in.Add(diag.Broken.If(certain), "early-expansion", u.Span, "the batch shell expands %s once, on the first node, so every rank gets the same value", u.Name).
@@ -177,7 +187,7 @@ func reached(body *script.Body, u script.Use) *script.Command {
 		next := slices.IndexFunc(body.Uses, func(u script.Use) bool {
 			return u.Name == a.Name && u.Start >= a.End && (u.In == nil || u.In.Is(launchers...))
 		})
-		if next < 0 {
+		if next < 0 || slices.ContainsFunc(body.Assignments[i+1:], func(later script.Assignment) bool { return later.Name == a.Name && later.End <= body.Uses[next].Start }) {
 			break
 		}
 		u = body.Uses[next]

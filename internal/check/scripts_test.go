@@ -73,6 +73,16 @@ func TestFaultsAndTheirInnocentTwins(t *testing.T) {
 		{"lumi", lumi + "-p standard -n256 --mem-per-cpu=2G|srun ./a", ""},
 		{"lumi", lumi + "-p standard -N3 -n4 -c70|srun ./a", "2 error over-limit"},
 		{"gadi", "#BERTH --queue gpuvolta --gpus 2 --cpus 4|./a", "2 error cpus-per-gpu"},
+		{"", "#SBATCH -t 10|./monitor &|r=$(./a)", "3 warning never-waited"},
+		{"", "#SBATCH -n2|for i in 1 2; do ./a $i & done|until [[ -f x ]]; do sleep 5; done", "3 warning never-waited"},
+		{"", "#PBS -N a|H=$(scontrol show hostnames || cat $PBS_NODEFILE)", "3 warning other-command"},
+		{"", "#PBS -N a|module is-loaded slurm && srun ./a", "3 warning other-command"},
+		{"", "#PBS -N a|./srun 4|exit|srun ./old", "5 warning other-command"},
+		{"", "#SBATCH -N2|srun torchrun --nnodes=2 --rdzv_endpoint $(scontrol show hostnames | head -1):29500 a.py", ""},
+		{"", "#SBATCH -N2|python workers.py &|torchrun --nnodes=2 a.py|wait", "4 warning idle-nodes"},
+		{"", "#SBATCH -N2|LOG=run$SLURM_PROCID|srun ./a >$LOG", "3 warning early-expansion"},
+		{"", "#SBATCH -N2|R=$SLURM_PROCID|R=0|srun ./a --rank $R", "3 warning early-expansion"},
+		{"lumi", lumi + "-p small-g -n1 --tres-per-task=gres/gpu=1|srun --gpus=1 ./a", ""},
 		{"", "#SBATCH -N1|./server &|./client", ""},
 		{"", "#SBATCH -n2|finish() { wait; }|./a &|finish", ""},
 		{"", "#SBATCH -N2|srun ./a --rank $SLURM_PROCID", "3 error early-expansion"},
@@ -119,7 +129,7 @@ func TestFaultsAndTheirInnocentTwins(t *testing.T) {
 		{"", "#SBATCH -t 10|# berth: ignore tee-hides-failure|true|./a | tee log", "5 warning tee-hides-failure"},
 		{"", "#SBATCH --mem=1.5G|./a|# berth: ignore-file bad-size", ""},
 	} {
-		text := "#!/bin/bash\n" + regexp.MustCompile(`(\S)\|`).ReplaceAllString(c.script, "$1\n") + "\n"
+		text := "#!/bin/bash\n" + regexp.MustCompile(`([^ |])\|`).ReplaceAllString(c.script, "$1\n") + "\n"
 		if got := findings(verdict(t, c.target, text), diag.Warning); got != c.want {
 			t.Errorf("%s %s\n\tdraws [%s], want [%s]", c.target, c.script, got, c.want)
 		}
@@ -146,6 +156,9 @@ func TestRepairsKeepEveryOtherByte(t *testing.T) {
 func TestWhatIsNotRepaired(t *testing.T) {
 	for _, text := range []string{
 		"# bin/bash is needed here\n#PBS -l select=1\n./a",
+		"# /bin/csh\n#PBS -N a\nexport A=1",
+		"#SBATCH -n1\nsetenv A 1",
+		"#!/bin/bash\n#SBATCH -N1\nSBATCH -N4\n./a",
 		"#SBATCH -n1\nprint('a')",
 		"#!/bin/bash\nset -e\n#PBS -l walltime=10:00,\\\n  mem=1gb\n./a",
 		"#!/bin/bash\n#SBATCH -t 4:00:00\n./a\n#SBATCH -t 10",
@@ -160,6 +173,13 @@ func TestWhatIsNotRepaired(t *testing.T) {
 		if r, _ := checker(t, "").Repair(script.New("job.sh", text)); r.File.Text != text {
 			t.Errorf("%q became %q", text, r.File.Text)
 		}
+	}
+}
+
+func TestRepairsDoNotClashWithEachOther(t *testing.T) {
+	r, _ := checker(t, "").Repair(script.New("job.sh", "#!/bin/sh\n./a\n#SBATCH --mem=4G\n#SBATCH --mem-per-cpu=8G\n"))
+	if got := findings(r, diag.Warning); got != "4 error late-directive" {
+		t.Errorf("it became %q, which draws [%s]", r.File.Text, got)
 	}
 }
 

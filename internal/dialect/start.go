@@ -38,7 +38,7 @@ func (h *Header) CheckStart(needed bool) {
 	}
 	if needed && !strings.HasPrefix(first.Text, "#!") {
 		found := h.Add(diag.Refused, "shebang", first.Span, "the script does not start with #!").Hint("add #!/bin/bash as its first line")
-		if f.Body().Whole { // so it is for bash
+		if f.Body().Whole && !h.Uses("setenv ") { // so it is for bash
 			found.Fix(first.Part(0, 0), "#!/bin/bash\n")
 		}
 	}
@@ -60,13 +60,16 @@ func (h *Header) checkInterpreter(needed bool) {
 
 func (h *Header) reportShebang(index int, meant string, needed bool) {
 	line, start := h.File.Lines[index], h.File.Lines[0].Part(0, 0)
+	var f *diag.Finding
 	if index > 0 {
-		h.Add(diag.Refused.If(needed), "shebang", start.To(h.File.Lines[0].Span), "#! counts only on the first line, and here it is on line %d", index+1).Hint("move it to the top").
+		f = h.Add(diag.Refused.If(needed), "shebang", start.To(h.File.Lines[0].Span), "#! counts only on the first line, and here it is on line %d", index+1).Hint("move it to the top").
 			Fix(start, meant+"\n").Fix(diag.Span{Start: line.Start, End: line.Next}, "")
-		return
+	} else { // an interpreter that is not there stops the job under any scheduler
+		f = h.Add(diag.Broken.If(needed || strings.HasPrefix(line.Text, "#!")), "shebang", line.Span, "this is not a working #! line").Hint("write %s", meant).Fix(line.Span, meant)
 	}
-	// An interpreter that is not there stops the job under any scheduler.
-	h.Add(diag.Broken.If(needed || strings.HasPrefix(line.Text, "#!")), "shebang", line.Span, "this is not a working #! line").Hint("write %s", meant).Fix(line.Span, meant)
+	if !f.Severity.IsError() { // the script runs as it is, and might not under another shell
+		f.Edits = nil
+	}
 }
 
 func (h *Header) checkLineEnds() {

@@ -55,7 +55,7 @@ func (w *walker) stmt(stmt *syntax.Stmt, ctx Context) (last *Command) {
 		}
 	case *syntax.BinaryCmd:
 		first := w.stmt(cmd.X, ctx)
-		if cmd.Op == syntax.AndStmt && first != nil && first.Is("cd", "mkdir", "module", "source") { // which are meant to succeed
+		if cmd.Op == syntax.AndStmt && first != nil && first.Is("cd", "mkdir", "module load") && cmd.X.Redirs == nil { // it is meant to succeed
 			last = w.stmt(cmd.Y, ctx)
 		} else if cmd.Op != syntax.Pipe && cmd.Op != syntax.PipeAll {
 			w.stmt(cmd.Y, maybe)

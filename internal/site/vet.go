@@ -27,6 +27,11 @@ func (p *Profile) complete() *flaw {
 	}
 	found := cmp.Or(oneOf("scheduler", p.Scheduler, "slurm", "pbs", "lsf"), oneOf("style", p.Style, JobWide, "select"), oneOf("memory_per", p.MemPer, "slot", "host", "job"))
 	found = cmp.Or(found, p.vet(), vetNames("required", p.Required...))
+	for _, name := range p.Required {
+		if p.Scheduler == "slurm" && len(strings.TrimPrefix(name, "-")) == 1 {
+			return &flaw{fmt.Errorf("required names %s; write the option's long name, such as account", name), name}
+		}
+	}
 	var names, queues []string
 	for i, n := range p.Nodes {
 		if names = append(names, n.Name); min(n.CPUs, n.GPUCount, n.GPUsPerCard, n.Threads) < 0 {
@@ -43,7 +48,7 @@ func (p *Profile) complete() *flaw {
 	}
 	priced := p.Price != nil
 	for _, q := range slices.Concat(p.Queues, p.QOS) {
-		found, priced = cmp.Or(found, q.vet(), oneOf("allocation", q.Allocation, Whole, Shared)), priced || q.Price != nil && q.Unit == ""
+		found, priced = cmp.Or(found, q.vet(), vetNames("forbidden", q.Forbidden...), oneOf("allocation", q.Allocation, Whole, Shared)), priced || q.Price != nil && q.Unit == ""
 		queues = append(queues, q.Name)
 		for _, name := range q.Nodes {
 			found = cmp.Or(found, oneOf("a node of "+q.Name, name, names...))
@@ -69,6 +74,9 @@ var parts = strings.Fields("account queue qos nodes cpus gpus mem scratch time a
 // vetNames looks for a name that is one slip from a part's. Any other may be an option of the site's.
 func vetNames(key string, names ...string) *flaw {
 	for _, name := range names {
+		if strings.HasPrefix(name, "--") {
+			return &flaw{fmt.Errorf("%s names %s; write it without the hyphens", key, name), name}
+		}
 		if near := diag.Nearest(name, parts); near != "" && diag.Slips(name, near) == 1 && !slices.Contains(parts, name) && len(near) > 3 && name != "gres" {
 			return &flaw{fmt.Errorf("%s names %s; did you mean %s?", key, name, near), name}
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"berth/internal/lazy"
 	"berth/internal/text"
 )
 
@@ -24,6 +25,11 @@ func Decode(name string, in io.Reader, into any) error {
 	return Parse(name, content, into)
 }
 
+var (
+	mismatch = lazy.Regexp(`cannot decode TOML ([a-z ]+) into .* of type (\[\]|string|int|float|bool)`)
+	wanted   = map[string]string{"[]": "a list in brackets", "string": "text in quotes", "int": "a whole number", "float": "a number", "bool": "true or false"}
+)
+
 // Parse is [Decode] for text that has been read.
 func Parse(name, content string, into any) error {
 	err := toml.NewDecoder(strings.NewReader(content)).DisallowUnknownFields().Decode(into)
@@ -33,6 +39,9 @@ func Parse(name, content string, into any) error {
 	}
 	if e, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, column := e.Position()
+		if m := mismatch().FindStringSubmatch(e.Error()); m != nil {
+			return fmt.Errorf("%s:%d:%d: this %s is in the place of %s", name, line, column, m[1], wanted[m[2]])
+		}
 		return fmt.Errorf("%s:%d:%d: %w", name, line, column, e)
 	} else if err != nil {
 		return fmt.Errorf("%s: %w", name, err)

@@ -105,6 +105,13 @@ func (r *reader) vet(o *dialect.Option) {
 		if !slices.ContainsFunc(strings.Fields("block cyclic plane arbitrary hostfile pack nopack *"), func(way string) bool { return strings.HasPrefix(way, first) }) {
 			r.Refuse(o, "bad-value", "block, cyclic, plane=N or arbitrary")
 		}
+	case "tres-per-task":
+		if strings.Contains(text, "gpu") {
+			r.Request.GPUs, r.Where[dialect.GPUs] = job.Amount{Per: job.Unsettled}, o.Span
+		}
+		if strings.Contains(text, "cpu") {
+			r.Request.CPUs = job.Amount{Per: job.Unsettled}
+		}
 	case "gpu-bind": // with the shape
 	case "gres-flags":
 		r.gresFlags(o)
