@@ -1,9 +1,16 @@
 package pack_test
 
 import (
+	"flag"
+	"log"
 	"testing"
 
 	"berth/internal/seeded"
 )
 
-func TestMain(m *testing.M) { seeded.Main(m) }
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.checks", "500"); err != nil {
+		log.Fatal(err)
+	}
+	seeded.Main(m)
+}
