@@ -21,12 +21,6 @@ func Clock(text string, unit time.Duration, mostFields int) (total time.Duration
 	return total * unit, true
 }
 
-// MeantTime reads a time that its scheduler would not, if it can mean only one thing.
-func MeantTime(text string) (time.Duration, bool) {
-	d, err := job.ParseDuration(text)
-	return d, err == nil && d > 0
-}
-
 // HMS writes a time as hours, minutes and seconds, rounded up.
 func HMS(d time.Duration) string {
 	s := int64((d + time.Second - 1) / time.Second)

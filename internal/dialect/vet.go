@@ -9,6 +9,15 @@ import (
 	"berth/internal/topo"
 )
 
+// RefuseTime reports a time that the scheduler will not take. One that can mean only one thing is repaired,
+// as spell writes it.
+func (h *Header) RefuseTime(o *Option, wanted string, spell func(time.Duration) string) {
+	f := h.Refuse(o, "bad-time", wanted)
+	if meant, err := job.ParseDuration(o.Value.Text); err == nil && meant > 0 {
+		h.Suggest(f, o, spell(meant))
+	}
+}
+
 // ShortTime notes a time of minutes and seconds, whose author may have meant hours and minutes.
 func (h *Header) ShortTime(o *Option, d time.Duration) {
 	if d > 0 && d < 10*time.Minute {

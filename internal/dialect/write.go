@@ -86,6 +86,15 @@ func (w *Written) LoseSetUp(r job.Request) {
 	}
 }
 
+// LoseRange returns the request with the least of its range of nodes, if it has one.
+func (w *Written) LoseRange(r job.Request) job.Request {
+	if r.MaxNodes > 0 {
+		w.Lose(Nodes, "the number of nodes cannot be a range, and is the least")
+		r.MaxNodes = 0
+	}
+	return r
+}
+
 // OnEachNode is an amount for one node, rounded up, with a loss if that changes it. It is 0 if it cannot be
 // told, which is a loss too.
 func (w *Written) OnEachNode(field Field, a job.Amount, total, nodes int64) int64 {
@@ -122,12 +131,15 @@ func MailEvents(m job.Mail, separator, begin, end, fail string) string {
 	return strings.Join(words, separator)
 }
 
-// Key finds a scheduler's word for an outcome.
-func Key(words map[string]job.Outcome, outcome job.Outcome) string {
-	for word, o := range words {
-		if o == outcome {
-			return word
-		}
+// Dependencies joins them, each formatted from the scheduler's word for its outcome and from its job.
+func Dependencies(after []job.Dependency, words map[string]job.Outcome, format, separator string) string {
+	wordFor := map[job.Outcome]string{}
+	for word, outcome := range words {
+		wordFor[outcome] = word
 	}
-	return ""
+	items := make([]string, len(after))
+	for i, d := range after {
+		items[i] = fmt.Sprintf(format, wordFor[d.On], d.Job)
+	}
+	return strings.Join(items, separator)
 }

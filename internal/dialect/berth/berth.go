@@ -184,10 +184,7 @@ func write(r job.Request, _ dialect.Facts) dialect.Written {
 }
 
 func writeShape(w *dialect.Written, r job.Request) {
-	if r.MaxNodes > 0 {
-		w.Lose(dialect.Nodes, "the number of nodes cannot be a range, and is the least")
-		r.MaxNodes = 0
-	}
+	r = w.LoseRange(r)
 	t := r.Totals()
 	if r.Nodes > 0 || t.Nodes > 1 || t.Nodes == 1 && max(t.CPUs, t.GPUs) > 1 {
 		w.Add("--nodes %d", t.Nodes)

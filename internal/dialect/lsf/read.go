@@ -220,10 +220,7 @@ func (r *reader) time(o *dialect.Option) time.Duration {
 	text, _, _ := strings.Cut(o.Value.Text, "/") // a host's name scales it
 	d, ok := dialect.Clock(text, time.Minute, 2)
 	if !ok {
-		f := r.Refuse(o, "bad-time", "minutes, or hours and minutes such as 2:30")
-		if meant, ok := dialect.MeantTime(o.Value.Text); ok {
-			r.Suggest(f, o, spellTime(meant))
-		}
+		r.RefuseTime(o, "minutes, or hours and minutes such as 2:30", spellTime)
 	}
 	return d
 }

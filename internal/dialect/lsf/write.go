@@ -38,11 +38,7 @@ func write(r job.Request, facts dialect.Facts) dialect.Written {
 	if r.Time%time.Minute != 0 {
 		w.Lose(dialect.Time, "a limit is a whole number of minutes")
 	}
-	var after []string
-	for _, d := range r.After {
-		after = append(after, dialect.Key(outcomes, d.On)+"("+d.Job+")")
-	}
-	w.Text("after", "-w ", strings.Join(after, " && "))
+	w.Text("after", "-w ", dialect.Dependencies(r.After, outcomes, "%s(%s)", " && "))
 	w.Text("folder", "-cwd ", r.Dir)
 	w.Path(dialect.Output, "-o ", r.Output, tokens)
 	w.Path(dialect.Error, "-e ", r.Error, tokens)
@@ -79,10 +75,7 @@ func writeName(w *dialect.Written, r job.Request) {
 
 // writeShape asks for a slot for each CPU, which is what sites expect.
 func writeShape(w *dialect.Written, r job.Request, gpuKeys string, facts dialect.Facts) {
-	if r.MaxNodes > 0 {
-		w.Lose(dialect.Nodes, "the number of nodes cannot be a range, and is the least")
-		r.MaxNodes = 0
-	}
+	r = w.LoseRange(r)
 	t := r.Totals()
 	if r.CPUs.Asked() && t.CPUs == 0 {
 		w.Lose(dialect.CPUs, "the number of CPUs depends on the site, or on how the job is spread")

@@ -158,10 +158,7 @@ func (r *reader) time(o *dialect.Option) time.Duration {
 		d, ok = d+whole, ok && okDays
 	}
 	if !ok || err != nil || part >= 1 {
-		f := r.Refuse(o, "bad-time", "H:M:S, M:S or seconds")
-		if meant, ok := dialect.MeantTime(o.Value.Text); ok {
-			r.Suggest(f, o, dialect.HMS(meant))
-		}
+		r.RefuseTime(o, "H:M:S, M:S or seconds", dialect.HMS)
 		return 0
 	}
 	if strings.Count(text, ":") == 1 {

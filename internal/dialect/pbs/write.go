@@ -49,12 +49,8 @@ func write(r job.Request, facts dialect.Facts) dialect.Written {
 		w.Lose(dialect.Time, "a job cannot ask for no limit, and gets the queue's")
 	}
 	writeArray(w, r.Array)
-	var after []string
-	for _, d := range r.After {
-		after = append(after, dialect.Key(outcomes, d.On)+":"+d.Job)
-	}
-	if after != nil {
-		w.Text("after", "-W ", "depend="+strings.Join(after, ","))
+	if len(r.After) > 0 {
+		w.Text("after", "-W ", "depend="+dialect.Dependencies(r.After, outcomes, "%s:%s", ","))
 	}
 	w.Path(dialect.Output, "-o ", r.Output, tokens)
 	w.Path(dialect.Error, "-e ", r.Error, tokens)
@@ -98,12 +94,8 @@ func sized(w *dialect.Written, r job.Request, parts int64) (items []string) {
 }
 
 func writeSelect(w *dialect.Written, r job.Request, natives string) {
+	r = w.LoseRange(r)
 	t := r.Totals()
-	if r.MaxNodes > 0 {
-		w.Lose(dialect.Nodes, "the number of nodes cannot be a range, and is the least")
-		r.MaxNodes = 0
-		t = r.Totals()
-	}
 	chunks, place := t.Nodes, "scatter"
 	if chunks == 0 { // the job may be spread in any way, and so may chunks
 		chunks, place = cmp.Or(int64(r.Chunks), t.Tasks, t.GPUs, t.CPUs, 1), "free"
@@ -127,14 +119,15 @@ func writeTotals(w *dialect.Written, r job.Request) {
 	if items := sized(w, r, 1); items != nil {
 		w.Add("-l %s", strings.Join(items, ","))
 	}
-	if r.Nodes > 0 || r.Totals().Nodes > 1 || r.Totals().Nodes == 1 && max(r.Totals().CPUs, r.Totals().GPUs) > 1 {
+	t := r.Totals()
+	if r.Nodes > 0 || t.Nodes > 1 || t.Nodes == 1 && max(t.CPUs, t.GPUs) > 1 {
 		w.Lose(dialect.Nodes, "the site works the nodes out from the CPUs")
 	}
 	if r.Exclusive {
 		w.Lose("exclusive", "a job gets whole nodes only by asking for all their CPUs")
 	}
-	if total := r.Totals().Scratch; total > 0 {
-		w.Add("-l jobfs=%s", spellSize(w.Size(dialect.Scratch, total, job.KiB)))
+	if t.Scratch > 0 {
+		w.Add("-l jobfs=%s", spellSize(w.Size(dialect.Scratch, t.Scratch, job.KiB)))
 	} else if r.Scratch.Asked() {
 		w.Lose(dialect.Scratch, "the total depends on how the job is spread")
 	}

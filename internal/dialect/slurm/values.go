@@ -196,10 +196,7 @@ func (r *reader) time(o *dialect.Option) time.Duration {
 	d, ok := parseTime(o.Value.Text)
 	switch {
 	case !ok:
-		f := r.Refuse(o, "bad-time", "minutes, H:M:S or D-H:M:S")
-		if meant, ok := dialect.MeantTime(o.Value.Text); ok {
-			r.Suggest(f, o, dialect.HMS(meant))
-		}
+		r.RefuseTime(o, "minutes, H:M:S or D-H:M:S", dialect.HMS)
 		return 0
 	case !strings.Contains(o.Value.Text, "-") && strings.Count(o.Value.Text, ":") == 1:
 		r.ShortTime(o, d)

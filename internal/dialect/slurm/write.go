@@ -24,11 +24,7 @@ func write(r job.Request, _ dialect.Facts) dialect.Written {
 	if r.Array.Size() > 0 {
 		w.Add("--array=%s%s", r.Array.Indexes(), r.Array.Limit())
 	}
-	var after []string
-	for _, d := range r.After {
-		after = append(after, dialect.Key(outcomes, d.On)+":"+d.Job)
-	}
-	w.Text("after", "--dependency=", strings.Join(after, ","))
+	w.Text("after", "--dependency=", dialect.Dependencies(r.After, outcomes, "%s:%s", ","))
 	w.Text("folder", "--chdir=", r.Dir)
 	w.Path(dialect.Output, "--output=", r.Output, tokens)
 	w.Path(dialect.Error, "--error=", r.Error, tokens)
