@@ -41,15 +41,18 @@ func (l Library) Recognise(around Surroundings) (found *Profile, faults []error)
 			p, err = decode(entry{key: name, text: signsHeading + signs})
 		}
 		if err == nil && p.Detect.match(around) {
-			if found, err = l.load(e); err == nil {
-				break
+			if e.origin == "" {
+				p, err = l.load(e)
+			}
+			if err == nil {
+				return p, faults
 			}
 		}
 		if err != nil {
 			faults = append(faults, err)
 		}
 	}
-	return found, faults
+	return nil, faults
 }
 
 const signsHeading = "\n[detect]\n"

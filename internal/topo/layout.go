@@ -44,7 +44,7 @@ var boardsFile string
 
 // boards are those whose GPUs are wired more finely than their firmware says.
 var boards = sync.OnceValue(func() (file struct{ Node []Layout }) {
-	if err := tomlfile.Decode("boards.toml", strings.NewReader(boardsFile), &file); err != nil {
+	if err := tomlfile.Parse("boards.toml", boardsFile, &file); err != nil {
 		panic(err)
 	}
 	return file
