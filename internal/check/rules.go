@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"berth/internal/diag"
+	"berth/internal/script"
 )
 
 // Rule is a page of the reference.
@@ -32,7 +33,7 @@ var Rules = sync.OnceValue(func() (rules []Rule) {
 		r.Text, rest, _ = strings.Cut(rest, "\n--")
 		r.Site, r.Example, _ = strings.Cut(rest, "\n")
 		r.Text, r.Site = strings.TrimSpace(r.Text), strings.TrimSpace(r.Site)
-		r.Example = strings.NewReplacer("<CR>", "\r", "<BOM>", "\ufeff").Replace(strings.TrimSpace(r.Example))
+		r.Example = strings.NewReplacer("<CR>", "\r", "<BOM>", script.ByteOrderMark).Replace(strings.TrimSpace(r.Example))
 		rules = append(rules, r)
 	}
 	return rules

@@ -109,13 +109,13 @@ func (in *inspection) checkLimits(j *site.Job, q site.Queue, what string) {
 			continue
 		}
 		// It may take the least of a range, or have its tasks squeezed onto fewer nodes than hold them.
-		f := over(c.key, c.field, c.asked, "up to", diag.Count(int(c.limit), c.noun))
+		f := over(c.key, c.field, c.asked, "up to", diag.Count(c.limit, c.noun))
 		if r := j.Request; c.field == dialect.Nodes && int64(r.Nodes) <= c.limit && (r.MaxNodes > 0 || r.TasksPerNode == 0 && r.CPUs.N > 1 && r.CPUs.Per == job.PerTask && j.CPUs <= c.limit*j.NodeCPUs()) {
 			f.Severity = min(f.Severity, diag.Warning)
 		}
 	}
 	if j.Nodes < q.MinNodes {
-		over("min_nodes", dialect.Nodes, j.Nodes, "no fewer than", diag.Count(int(q.MinNodes), "node"))
+		over("min_nodes", dialect.Nodes, j.Nodes, "no fewer than", diag.Count(q.MinNodes, "node"))
 	}
 	switch asked, most := j.Request.Time, j.MaxTime(q); {
 	case asked <= 0:
@@ -142,7 +142,7 @@ func (in *inspection) checkNode(j *site.Job) {
 		field := map[string]dialect.Field{"gpu_count": dialect.GPUs, "cpus": dialect.CPUs, "memory": dialect.Mem, "disk": dialect.Scratch}[e.Key]
 		show := func(n int64) string {
 			if noun, counted := map[dialect.Field]string{dialect.GPUs: "GPU", dialect.CPUs: "CPU"}[field]; counted {
-				return diag.Count(int(n), noun)
+				return diag.Count(n, noun)
 			}
 			if job.Size(e.Asked).String() == job.Size(e.Of).String() {
 				return fmt.Sprint(job.Size(n)/job.MiB, "M of ", e.Key)

@@ -16,7 +16,7 @@ import (
 func (s *sweep) checkFit() error {
 	checked := map[job.Needs]bool{}
 	useful := make([]bool, len(s.nodes))
-	for place := range s.todo {
+	for place := range s.unfinished {
 		needs := s.needs(place)
 		if checked[needs] {
 			continue
@@ -135,7 +135,7 @@ func (sw Sweep) Plan(ctx context.Context, tenure *Tenure) (Plan, error) {
 			plan.Totals.Add(journal.Pending)
 		}
 	}
-	places := slices.Collect(s.todo)
+	places := slices.Collect(s.unfinished)
 	plan.Tasks = make([]Planned, len(places))
 	for i, place := range places {
 		plan.Tasks[i] = Planned{ID: s.ids[place], Command: s.Tasks.Tasks[place].Command}

@@ -125,8 +125,8 @@ func newSweep(sw Sweep, tenure *Tenure) *sweep {
 	}
 }
 
-// todo yields the places of the tasks that have not succeeded.
-func (s *sweep) todo(yield func(place int) bool) {
+// unfinished yields the places of the tasks that have not succeeded.
+func (s *sweep) unfinished(yield func(place int) bool) {
 	for place, id := range s.ids {
 		if t := s.tenure.State.Task(id); (t == nil || t.State != journal.Succeeded) && !yield(place) {
 			return
@@ -137,13 +137,13 @@ func (s *sweep) todo(yield func(place int) bool) {
 // prepare starts the agents, if there is work for them, and queues the tasks. It writes nothing.
 func (s *sweep) prepare(ctx context.Context) (backlog []Event, err error) {
 	s.tally.Succeeded = len(s.ids)
-	for range s.todo {
+	for range s.unfinished {
 		s.tally.Succeeded--
 	}
 	if s.tally.Succeeded == len(s.ids) {
 		return nil, nil
 	}
-	for place := range s.todo {
+	for place := range s.unfinished {
 		s.SharesGPUs = s.SharesGPUs || s.Tasks.Tasks[place].Needs.GPUs.IsShare()
 	}
 	if s.fleet, err = StartFleet(ctx, s.FleetConfig, s.tenure.Folder, s.tenure.Epoch, s.tenure.State.Agents); err != nil {
@@ -168,7 +168,7 @@ func (s *sweep) prepare(ctx context.Context) (backlog []Event, err error) {
 // queue gives the packer the tasks to do, unless it has them.
 func (s *sweep) queue() {
 	if s.packer.Waiting() == 0 {
-		for place := range s.todo {
+		for place := range s.unfinished {
 			s.packer.Add(place, s.needs(place))
 		}
 	}

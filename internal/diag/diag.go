@@ -55,7 +55,7 @@ func Cause(err error) error {
 }
 
 // Count gives "1 task" or "2 tasks".
-func Count(n int, noun string) string {
+func Count[T int | int64](n T, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}

@@ -57,7 +57,7 @@ func (j *Job) Price() *Price {
 // saving looks for memory, or for CPUs beside GPUs, that drive the price above what the rest would cost.
 func (j *Job) saving(p *Price, v Values, cost func(Values) float64) (saving, about string) {
 	if unused := j.Nodes*int64(j.Node.GPUCount) - j.GPUs; j.Whole() && j.GPUs > 0 && unused > 0 {
-		return fmt.Sprintf("whole nodes are charged, so this pays for %s that it does not ask for", diag.Count(int(unused), "GPU")), "gpus"
+		return fmt.Sprintf("whole nodes are charged, so this pays for %s that it does not ask for", diag.Count(unused, "GPU")), "gpus"
 	}
 	// Memory is given as it was asked for: for the job, or for each node, CPU or GPU.
 	parts := 1.0
@@ -92,11 +92,10 @@ func (j *Job) saving(p *Price, v Values, cost func(Values) float64) (saving, abo
 // Allocation says in words what the job gets.
 func (j *Job) Allocation() string {
 	r, n := j.Request, j.Node
-	count := func(n int64, noun string) string { return diag.Count(int(n), noun) }
-	text, cpus, gpus := count(j.Nodes, "node"), j.CPUs, j.GPUs
+	text, cpus, gpus := diag.Count(j.Nodes, "node"), j.CPUs, j.GPUs
 	switch {
 	case j.Whole():
-		text, cpus, gpus = count(j.Nodes, "whole node"), max(cpus, j.Nodes*j.NodeCPUs()), max(gpus, j.Nodes*int64(n.GPUCount))
+		text, cpus, gpus = diag.Count(j.Nodes, "whole node"), max(cpus, j.Nodes*j.NodeCPUs()), max(gpus, j.Nodes*int64(n.GPUCount))
 	case cmp.Or(j.QOS.Allocation, j.Queue.Allocation) == Shared && (cpus < j.Nodes*j.NodeCPUs() || gpus < j.Nodes*int64(n.GPUCount)):
 		text = "a part of " + text
 	}
@@ -110,17 +109,17 @@ func (j *Job) Allocation() string {
 	}
 	switch threads := int64(max(j.threads(), n.Threads)); {
 	case j.Whole() && n.CPUs == 0 && n.Cores > 0:
-		text += ", " + count(j.Nodes*int64(n.Cores), "core")
+		text += ", " + diag.Count(j.Nodes*int64(n.Cores), "core")
 	case cpus == 0:
 	case n.CPUIsThread && threads > 1 || j.threads() > 1:
-		text += fmt.Sprintf(", %s on %s", count(cpus, "thread"), count(ceilDiv(cpus, threads), "core"))
+		text += fmt.Sprintf(", %s on %s", diag.Count(cpus, "thread"), diag.Count(ceilDiv(cpus, threads), "core"))
 	case n.CPUs > 0:
-		text += ", " + count(cpus, "core")
+		text += ", " + diag.Count(cpus, "core")
 	default:
-		text += ", " + count(cpus, "CPU")
+		text += ", " + diag.Count(cpus, "CPU")
 	}
 	if gpus > 0 {
-		text += ", " + count(gpus, "GPU")
+		text += ", " + diag.Count(gpus, "GPU")
 		if model := cmp.Or(n.GPUModel, r.GPUType); n.GPUsPerCard > 1 {
 			text += fmt.Sprintf(" (GCDs, %d to each %s card)", n.GPUsPerCard, model)
 		} else if model != "" {

@@ -44,7 +44,7 @@ func (c *Console) Verdict(out io.Writer, r *check.Result) error {
 	if p := r.Price; p != nil {
 		doubt := ""
 		if p.Rises {
-			doubt = " on " + diag.Count(int(r.Job.Nodes), "node") + ", and more if it is spread further"
+			doubt = " on " + diag.Count(r.Job.Nodes, "node") + ", and more if it is spread further"
 		}
 		if !p.Sure {
 			doubt += ", at a rate that is unverified"

@@ -120,9 +120,9 @@ func queueRows(p *site.Profile, heading string, queues []site.Queue, price *site
 		}
 		times := []string{known(limit(q.MaxTime), q.Doubts, "max_time")}
 		for i, tier := range q.Tiers {
-			size := diag.Count(int(tier.Nodes), "node")
+			size := diag.Count(tier.Nodes, "node")
 			if tier.CPUs > 0 {
-				size = diag.Count(int(tier.CPUs), "CPU")
+				size = diag.Count(tier.CPUs, "CPU")
 			}
 			times = append(times[:i], known(limit(tier.Time), q.Doubts, "max_time")+" to "+size)
 		}
@@ -137,11 +137,11 @@ func queueRows(p *site.Profile, heading string, queues []site.Queue, price *site
 func queueSize(q site.Queue) string {
 	var limits []string
 	if q.MinNodes > 0 {
-		limits = append(limits, "from "+known(diag.Count(int(q.MinNodes), "node"), q.Doubts, "min_nodes"))
+		limits = append(limits, "from "+known(diag.Count(q.MinNodes, "node"), q.Doubts, "min_nodes"))
 	}
 	for i, most := range []int64{q.MaxNodes, q.MaxCPUs, q.MaxGPUs} {
 		if noun := []string{"node", "CPU", "GPU"}[i]; most > 0 {
-			limits = append(limits, "to "+known(diag.Count(int(most), noun), q.Doubts, "max_"+strings.ToLower(noun)+"s"))
+			limits = append(limits, "to "+known(diag.Count(most, noun), q.Doubts, "max_"+strings.ToLower(noun)+"s"))
 		}
 	}
 	return cmp.Or(strings.Join(limits, " "), "-")
