@@ -1,0 +1,186 @@
+package standin
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// A cluster is all the state that the commands share.
+type cluster struct {
+	Options
+	PBS       bool
+	Dir       string
+	Jobs      []*job
+	Processes []process // runners, and commands that hang
+}
+
+// A job is one submission.
+type job struct {
+	request
+	ID                  int
+	Name, Queue, Script string
+	Given, Resources    map[string]string // the options, and PBS's Resource_List
+	Env, Kept           map[string]string
+	Cwd, Home, Bin      string
+	Umask               int
+	Limit               time.Duration // 0 is none
+	Held, Array         bool
+	AtOnce              int // how many of an array may run; 0 is all
+	After               []dependency
+	Submitted           time.Time
+	Runs                []*run
+}
+
+type dependency struct {
+	ID   int
+	Kind string // afterok, afternotok or afterany
+}
+
+// A run is a plain job's only execution, or an element of an array.
+type run struct {
+	Index                   int
+	Started, Stopped, Ended time.Time
+	Why                     string // it was stopped
+	Signalled               int    // how many steps of the stop have been taken
+	Shares                  []share
+	Tasks                   []*task // the script, then whatever was launched
+}
+
+// The reasons for a stop.
+const (
+	deleted  = "deleted"
+	overtime = "overtime"
+	unmet    = "unmet"
+)
+
+func (r *run) started() bool { return !r.Started.IsZero() }
+func (r *run) ended() bool   { return !r.Ended.IsZero() }
+func (r *run) running() bool { return r.started() && !r.ended() }
+func (r *run) failed() bool  { return r.Why != "" || r.ended() && r.Tasks[0].Status != 0 }
+
+func (r *run) elapsed() time.Duration {
+	if !r.started() {
+		return 0
+	}
+	return cmp.Or(r.Ended, time.Now()).Sub(r.Started)
+}
+
+func (r *run) stop(why string) {
+	if r.Why == "" && !r.ended() {
+		r.Why, r.Stopped = why, time.Now()
+		if !r.started() {
+			r.Ended = r.Stopped
+		}
+	}
+}
+
+func count(runs []*run, is func(*run) bool) int {
+	return len(slices.DeleteFunc(slices.Clone(runs), func(r *run) bool { return !is(r) }))
+}
+
+func (j *job) ended() bool { return count(j.Runs, (*run).ended) == len(j.Runs) }
+
+func (j *job) endedAt() time.Time {
+	return slices.MaxFunc(j.Runs, func(a, b *run) int { return a.Ended.Compare(b.Ended) }).Ended
+}
+
+func (j *job) run(index int) *run {
+	return find(j.Runs, func(r *run) bool { return r.Index == index })
+}
+
+func (c *cluster) job(id int) *job { return find(c.Jobs, func(j *job) bool { return j.ID == id }) }
+
+// known is job, unless that is forgotten.
+func (c *cluster) known(id int) *job {
+	if j := c.job(id); j != nil && (c.Forget == 0 || !j.ended() || time.Since(j.endedAt()) < c.Forget) {
+		return j
+	}
+	return nil
+}
+
+// waits reports whether j's dependencies hold it back, and whether PBS would give up on them.
+func (c *cluster) waits(j *job) (waiting, hopeless bool) {
+	for _, d := range j.After {
+		parent := c.job(d.ID)
+		switch {
+		case !parent.ended():
+			waiting = true
+		case c.PBS && parent.Runs[0].Why == deleted && !parent.Runs[0].started() && parent.endedAt().After(j.Submitted):
+			waiting = true // PBS never tells the child of a job that was deleted in the queue
+		case d.Kind != "afterany" && (d.Kind == "afterok") == (count(parent.Runs, (*run).failed) > 0):
+			return true, true
+		}
+	}
+	return waiting, false
+}
+
+func (c *cluster) path(names ...string) string {
+	return filepath.Join(append([]string{c.Dir}, names...)...)
+}
+
+func (c *cluster) create(dir, conf, settings string) (err error) {
+	if c.Dir, err = filepath.Abs(dir); err != nil {
+		return err
+	}
+	c.Minute = cmp.Or(c.Minute, time.Minute)
+	return errors.Join(os.MkdirAll(c.path("spool"), 0o777), os.MkdirAll(c.path("home"), 0o777),
+		write(c.path(conf), os.O_TRUNC, settings), write(c.path("calls"), os.O_TRUNC, ""), c.save(nil))
+}
+
+// save replaces the file whole, as a command may be killed at any moment.
+func (c *cluster) save(old []byte) error {
+	data, err := json.Marshal(c)
+	if err != nil || slices.Equal(data, old) {
+		return err
+	}
+	if err := os.WriteFile(c.path("state.new"), data, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(c.path("state.new"), c.path("state"))
+}
+
+// update changes the cluster under its lock and returns the result. After an error nothing is saved.
+func update(dir string, change func(*cluster) error) (*cluster, error) {
+	lock, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Close()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return nil, err
+	}
+	data, err := os.ReadFile(filepath.Join(dir, "state"))
+	if err != nil {
+		return nil, err
+	}
+	c := new(cluster)
+	if err := json.Unmarshal(data, c); err != nil {
+		return nil, err
+	}
+	if err := change(c); err != nil {
+		return nil, err
+	}
+	return c, c.save(data)
+}
+
+func write(path string, flag int, text string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|flag, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(text)
+	return errors.Join(err, file.Close())
+}
+
+func find[T any](list []*T, is func(*T) bool) *T {
+	if i := slices.IndexFunc(list, is); i >= 0 {
+		return list[i]
+	}
+	return nil
+}
