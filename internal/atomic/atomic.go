@@ -3,6 +3,7 @@ package atomic
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
@@ -25,18 +26,12 @@ func Replace(path string, data []byte) error {
 	if !info.Mode().IsRegular() {
 		return errors.New("it is not a plain file")
 	}
-	temp, err := os.CreateTemp(filepath.Dir(path), ".berth-*")
+	err = write(path, data, func(temp *os.File) error {
+		owner := info.Sys().(*syscall.Stat_t)
+		_ = temp.Chown(int(owner.Uid), int(owner.Gid))
+		return cmp.Or(temp.Chmod(info.Mode()), temp.Sync())
+	})
 	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(temp.Name()) }() // it is gone if all went well
-	owner := info.Sys().(*syscall.Stat_t)
-	_ = temp.Chown(int(owner.Uid), int(owner.Gid))
-	_, err = temp.Write(data)
-	if err = cmp.Or(err, temp.Chmod(info.Mode()), temp.Sync(), temp.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(temp.Name(), path); err != nil {
 		return err
 	}
 	dir, err := os.Open(filepath.Dir(path))
@@ -45,4 +40,35 @@ func Replace(path string, data []byte) error {
 		_ = dir.Close()
 	}
 	return nil
+}
+
+// SaveJSON makes or replaces a private file, so that a reader finds all of it or none.
+func SaveJSON(path string, v any) error {
+	data, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	return write(path, append(data, '\n'), func(*os.File) error { return nil })
+}
+
+// LoadJSON reads what [SaveJSON] wrote.
+func LoadJSON(path string, into any) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, into)
+}
+
+func write(path string, data []byte, finish func(*os.File) error) error {
+	temp, err := os.CreateTemp(filepath.Dir(path), ".berth-*")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(temp.Name()) }() // it is gone if all went well
+	_, err = temp.Write(data)
+	if err = cmp.Or(err, finish(temp), temp.Close()); err != nil {
+		return err
+	}
+	return os.Rename(temp.Name(), path)
 }

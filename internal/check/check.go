@@ -116,13 +116,16 @@ func (in *inspection) facts() dialect.Facts {
 	if in.site.Scheduler != "" && in.site.Scheduler != in.dialect.Name && in.dialect != in.Portable {
 		in.site = &site.Profile{}
 	}
-	p := in.site
-	facts := dialect.Facts{
-		Version: cmp.Or(in.installed.Version, p.Version), Options: p.Options, JobWide: p.Style == site.JobWide, MemUnit: job.Size(p.MemUnit),
-		MemPer: map[string]job.Per{"slot": job.PerTask, "host": job.PerNode, "job": job.PerJob}[p.MemPer],
+	return Facts(in.site, in.installed)
+}
+
+// Facts are what a site and an installation add to a dialect.
+func Facts(p *site.Profile, installed Installation) dialect.Facts {
+	return dialect.Facts{
+		Version: cmp.Or(installed.Version, p.Version), Options: p.Options, JobWide: p.Style == site.JobWide, NodesOnly: slices.Contains(p.Required, "-nnodes"),
+		MemUnit: job.Size(p.MemUnit), MemPer: map[string]job.Per{"slot": job.PerTask, "host": job.PerNode, "job": job.PerJob}[p.MemPer],
+		Sure: installed.SetUp || installed.Version == "" && p.Scheduler != "" && p.Sure("scheduler"),
 	}
-	facts.Sure = in.installed.SetUp || in.installed.Version == "" && p.Scheduler != "" && p.Sure("scheduler")
-	return facts
 }
 
 // keepWhatCounts withdraws the repair of an ignored directive that would overrule one that counts now.

@@ -25,8 +25,8 @@ var (
 var askingAName = lazy.Regexp("[(`]srun [^()`]*? hostname\\b")
 
 // reaches reports whether the script names such a program, even in a string, other than to ask a host's name.
-func (in *inspection) reaches() bool {
-	for _, line := range in.File.Lines {
+func reaches(f *script.File) bool {
+	for _, line := range f.Lines {
 		text := line.Text
 		if !line.IsCommand() {
 			continue
@@ -43,8 +43,11 @@ func (in *inspection) reaches() bool {
 	return false
 }
 
-func (in *inspection) spreads() bool {
-	return slices.ContainsFunc(in.File.Lines, func(line script.Line) bool {
+// MaySpread reports whether a script shows any sign of starting work on other nodes than its first.
+func MaySpread(f *script.File) bool { return reaches(f) || spreads(f) }
+
+func spreads(f *script.File) bool {
+	return slices.ContainsFunc(f.Lines, func(line script.Line) bool {
 		text := strings.ToLower(line.Text)
 		return line.IsCommand() && slices.ContainsFunc(spreading, func(part string) bool { return strings.Contains(text, part) })
 	})
@@ -75,7 +78,7 @@ func torchOption(c *script.Command, name string) (script.Word, bool) {
 // checkSpread looks for a job of several nodes whose script uses only the first.
 func (in *inspection) checkSpread(body *script.Body) {
 	nodes := in.Request.Totals().Nodes
-	if nodes < 2 || in.reaches() {
+	if nodes < 2 || reaches(in.File) {
 		return
 	}
 	unseen := slices.ContainsFunc(body.Commands, func(c *script.Command) bool {
@@ -92,7 +95,7 @@ func (in *inspection) checkSpread(body *script.Body) {
 		}
 	}
 	work := slices.ContainsFunc(body.Commands, func(c *script.Command) bool { return !c.Is(chores...) && !c.Is("source", ".") && !c.Is(conda...) })
-	if work && !unseen && !in.spreads() {
+	if work && !unseen && !spreads(in.File) {
 		in.Add(diag.Warning, "idle-nodes", in.At(dialect.Nodes), "the job has %d nodes, and the script runs only on the first and starts nothing on the others", nodes).
 			Hint("start the program with a launcher or berth run, or ask for one node")
 	}

@@ -10,7 +10,6 @@ import (
 	"berth/internal/diag"
 	"berth/internal/dialect"
 	"berth/internal/job"
-	"berth/internal/lazy"
 	"berth/internal/site"
 )
 
@@ -184,23 +183,20 @@ func (in *inspection) checkRequired(p *site.Profile) {
 	}
 }
 
-var project = lazy.Regexp(`^[\w.-]+`)
-
 // checkMounts looks for paths on file systems that the job has not asked to see.
 func (in *inspection) checkMounts(p *site.Profile) {
 	for _, m := range p.Mounts {
 		listed, _ := in.Option(m.Option)
-		said := strings.Split(listed, "+")
+		said := strings.Split(listed, m.Separator())
 		for _, line := range in.File.Lines {
-			at := strings.Index(line.Text, m.Path)
-			if at < 0 || !line.IsCommand() || at > 0 && !strings.ContainsAny(line.Text[at-1:at], ` ="':`) {
+			at := m.Find(line.Text)
+			if at < 0 || !line.IsCommand() {
 				continue
 			}
-			owner := project().FindString(line.Text[at+len(m.Path):])
-			if name := m.Name + "/" + owner; owner != "" && !slices.Contains(said, name) && (!m.OwnIsThere || owner != in.Request.Account) {
-				said = append(said, name)
-				in.Add(diag.Warning, "missing-storage", line.Part(at, at+len(m.Path)+len(owner)), "the job will not see %s%s, as %s does not name it", m.Path, owner, m.Option).
-					Hint("write %s=%s", m.Option, strings.TrimPrefix(strings.Join(said, "+"), "+"))
+			if item, root := m.Needs(line.Text[at:], in.Request.Account); item != "" && !slices.Contains(said, item) {
+				said = append(said, item)
+				in.Add(diag.Warning, "missing-storage", line.Part(at, at+len(root)), "the job will not see %s, as %s does not name it", root, m.Option).
+					Hint("write %s=%s", m.Option, strings.TrimPrefix(strings.Join(said, m.Separator()), m.Separator()))
 			}
 		}
 	}

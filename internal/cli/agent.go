@@ -49,11 +49,7 @@ func runAgent(o agent.Options, kept bool) error {
 	if kept {
 		return agent.Run(o)
 	}
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	code, err := agent.Keep(slices.Concat([]string{self}, os.Args[1:], []string{"--kept"}), o)
+	code, err := agent.Keep(slices.Concat([]string{self()}, os.Args[1:], []string{"--kept"}), o)
 	if err != nil {
 		return err
 	}

@@ -19,6 +19,7 @@ import (
 	"berth/internal/diag"
 	"berth/internal/job"
 	"berth/internal/script"
+	"berth/internal/site"
 	"berth/internal/ui"
 )
 
@@ -132,8 +133,8 @@ func unreadable(name string, err error) *check.Result {
 	return r
 }
 
-func (c *checking) checkFile(checker *check.Checker, name string) (*check.Result, error) {
-	var in io.Reader = c.stdin
+func (a *app) readScript(name string) (*script.File, error) {
+	var in io.Reader = a.stdin
 	if name != "-" {
 		file, err := os.Open(name)
 		if err != nil {
@@ -142,7 +143,11 @@ func (c *checking) checkFile(checker *check.Checker, name string) (*check.Result
 		defer file.Close()
 		in = file
 	}
-	f, err := script.Read(name, in)
+	return script.Read(name, in)
+}
+
+func (c *checking) checkFile(checker *check.Checker, name string) (*check.Result, error) {
+	f, err := c.readScript(name)
 	if err != nil {
 		return nil, err
 	}
@@ -198,6 +203,13 @@ type costJSON struct {
 	Verified bool    `json:"verified"`
 }
 
+func describePrice(p *site.Price) *costJSON {
+	if p == nil {
+		return nil
+	}
+	return &costJSON{p.Amount, p.Unit, p.Sure}
+}
+
 func describeResult(r *check.Result) resultJSON {
 	out := resultJSON{File: r.File.Name, Findings: []findingJSON{}}
 	if r.Dialect != nil {
@@ -210,9 +222,7 @@ func describeResult(r *check.Result) resultJSON {
 		out.Request.Mem = unless(int64((r.Request.MemPerNode()+job.MiB-1)/job.MiB), 0)
 		out.Site, out.Allocation = unless(r.Job.Site.Name, ""), new(r.Job.Allocation())
 	}
-	if p := r.Price; p != nil {
-		out.Cost = &costJSON{p.Amount, p.Unit, p.Sure}
-	}
+	out.Cost = describePrice(r.Price)
 	for _, f := range r.Findings {
 		line, column := r.File.Position(f.Start)
 		endLine, endColumn := r.File.Position(f.End)

@@ -48,11 +48,15 @@ func (a *app) newChecker(ctx context.Context) (*check.Checker, error) {
 	if err != nil {
 		return nil, err
 	}
+	return a.checkerAt(ctx, profile)
+}
+
+func (a *app) checkerAt(ctx context.Context, profile *site.Profile) (*check.Checker, error) {
 	if _, err := a.chooseScheduler(); err != nil {
 		return nil, err
 	}
-	named, _, _ := a.chosenSite()                                                                     // loadSite has read it
-	forced, _, _ := a.setting(a.scheduler, "scheduler", func(c config) string { return c.Scheduler }) // and chooseScheduler this
+	named, _, _ := a.chosenSite() // the configuration has been read
+	forced, _, _ := a.chosenScheduler()
 	c := checkerFor(profile)
 	if d := dialectNamed(forced); d != nil && c.Target == nil {
 		c.Target = d
@@ -62,7 +66,7 @@ func (a *app) newChecker(ctx context.Context) (*check.Checker, error) {
 		found, done := asked[d]
 		if !done {
 			// What is installed here says nothing of a site that was named.
-			if named == "" && forced != a.thisMachine().Name() {
+			if named == "" && forced != localName {
 				found = a.installation(ctx, d, profile == nil)
 			}
 			for variable, field := range slurm.GivenBy {
@@ -88,7 +92,9 @@ func (a *app) installation(ctx context.Context, d *dialect.Dialect, withLimits b
 	}
 	ctx, cancel := context.WithTimeout(ctx, liveLimit)
 	defer cancel()
-	if found.Version, found.SetUp = describer.Version(ctx), scheduler.Presence() != sched.Absent; found.SetUp && withLimits {
+	// Torque has the commands of PBS, and gives no version that berth knows.
+	found.Version = describer.Version(ctx)
+	if found.SetUp = scheduler.Presence() != sched.Absent && (found.Version != "" || d != pbs.Dialect); found.SetUp && withLimits {
 		var err error
 		if found.Profile, err = describer.Describe(ctx); err != nil {
 			a.Warn(fmt.Sprintf("%v; its limits are not checked", err))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -31,16 +32,19 @@ type app struct {
 	program string // as the user called it
 	stdin   *os.File
 	env     environ.Env
+	config  func() (config, error)
 
 	json      bool
 	scheduler string
 	site      string
+	whole     bool
 }
 
 // Main runs berth with os.Args, and returns its exit code.
 func Main() int {
 	env := environ.Current()
 	a := &app{Console: ui.NewConsole(os.Stdout, os.Stderr, env), program: os.Args[0], stdin: os.Stdin, env: env}
+	a.config = sync.OnceValues(func() (config, error) { return loadConfig(a.configPath()) })
 	err := a.root().Execute()
 	if code, ok := errors.AsType[exitCode](err); ok || err == nil {
 		return int(code)
@@ -53,10 +57,12 @@ func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "berth",
 		Short: "Run GPU work on a cluster or a workstation",
-		Long: `  berth run tasks.txt
+		Long: `  berth submit --gpus 8 --time 2h -- berth run tasks.txt
+  berth status
   berth check job.sh
 
-berth packs tasks on every GPU of a Slurm job or a workstation, and checks and prices batch scripts.`,
+berth submits and follows jobs on Slurm, PBS, LSF and a workstation, packs tasks on all their GPUs, and
+checks and prices batch scripts.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		Args:          cobra.ArbitraryArgs,
@@ -78,6 +84,8 @@ berth packs tasks on every GPU of a Slurm job or a workstation, and checks and p
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "put only JSON on standard output")
 	root.PersistentFlags().StringVar(&a.scheduler, "scheduler", "", "use `NAME` (slurm, pbs, lsf or local) in place of the one detected")
 	root.PersistentFlags().StringVar(&a.site, "site", "", "use the profile of the cluster with this `NAME`, or in this file, or none, in place of the one recognised")
-	root.AddCommand(a.runCommand(), a.execCommand(), a.checkCommand(), a.siteCommand(), a.logsCommand(), a.infoCommand(), a.topoCommand(), a.bindCommand(), a.maskCommand(), a.agentCommand())
+	root.AddCommand(a.runCommand(), a.execCommand(), a.infoCommand(), a.checkCommand(), a.submitCommand(), a.shellCommand(),
+		a.statusCommand(), a.logsCommand(), a.waitCommand(), a.cancelCommand(), a.siteCommand(), a.topoCommand(), a.bindCommand(), a.maskCommand(),
+		a.agentCommand(), a.jobCommand(), a.localRunnerCommand())
 	return root
 }

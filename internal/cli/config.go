@@ -15,8 +15,18 @@ import (
 
 // config is the user's config.toml. Flags beat variables, which beat it.
 type config struct {
-	Scheduler string `toml:"scheduler"`
-	Site      string `toml:"site"`
+	Scheduler  string `toml:"scheduler"`
+	Site       string `toml:"site"`
+	WholeNodes bool   `toml:"whole_nodes"`
+	// These hold anywhere, and those of Sites at the site with that name.
+	membership
+	Sites map[string]membership `toml:"sites"`
+}
+
+// membership is the projects that a user's jobs belong to.
+type membership struct {
+	Account string `toml:"account"`
+	Storage string `toml:"storage"`
 }
 
 // configPath is "" for a user with no home.
@@ -44,7 +54,7 @@ func loadConfig(path string) (c config, err error) {
 	}
 	defer file.Close()
 	if err := tomlfile.Decode(path, file, &c); err != nil {
-		return c, diag.Errorf("%w", err).Hint(`the settings are scheduler and site, written as in: scheduler = "local"`)
+		return c, diag.Errorf("%w", err).Hint(`the settings are scheduler, site, account, storage and whole_nodes, written as in: scheduler = "local"`)
 	}
 	return c, nil
 }
@@ -58,6 +68,6 @@ func (a *app) setting(flag, name string, configured func(config) string) (value,
 	if variable := "BERTH_" + strings.ToUpper(name); a.env.Get(variable) != "" {
 		return a.env.Get(variable), variable, nil
 	}
-	c, err := loadConfig(a.configPath())
+	c, err := a.config()
 	return configured(c), a.configPath(), err
 }

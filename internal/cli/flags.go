@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/spf13/pflag"
+
 	"berth/internal/job"
 )
 
@@ -49,4 +51,17 @@ func countFlag(n *int, least int) *parsed {
 
 func needFlag(needs *job.Needs, option string) *parsed {
 	return &parsed{parse: func(text string) error { return needs.Set(option, text) }}
+}
+
+// switchFlag makes a flag one that takes no value.
+type switchFlag struct{ pflag.Value }
+
+func (switchFlag) Type() string   { return "bool" }
+func (switchFlag) String() string { return "false" }
+
+func (s switchFlag) Set(text string) error {
+	if text != "true" {
+		return errors.New("it takes no value")
+	}
+	return s.Value.Set(text)
 }

@@ -74,7 +74,7 @@ func (a *app) withSite(o *probe.Options) (*site.Profile, error) {
 // probeHere looks at this node, and asks no scheduler.
 func (a *app) probeHere(o probe.Options) (*probe.Node, error) {
 	var grant *job.Grant
-	if cmp.Or(a.scheduler, a.env.Get("BERTH_SCHEDULER")) != a.thisMachine().Name() {
+	if cmp.Or(a.scheduler, a.env.Get("BERTH_SCHEDULER")) != localName {
 		grant = dialect.GrantHere(a.env)
 	}
 	return probe.Here(a.env, grant, o)

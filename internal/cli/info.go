@@ -27,7 +27,7 @@ type fact struct {
 var factNames = []string{"scheduler", "job-id", "hosts", "nodes", "gpus", "cpus", "node", "gpus-on-node", "gpu-ids", "cpus-on-node", "mem-on-node", "time-left"}
 
 func (a *app) infoCommand() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "info [NAME]",
 		Short: "Say what this job or machine has",
 		Long: `  berth info
@@ -52,6 +52,8 @@ MiB, and time-left gives seconds. The names are:
 			return a.printFact(facts[slices.IndexFunc(facts, func(f fact) bool { return f.name == args[0] })])
 		},
 	}
+	a.wholeFlag(cmd.Flags())
+	return cmd
 }
 
 func (a *app) gatherFacts(ctx context.Context, chatty bool) ([]fact, error) {
@@ -65,9 +67,12 @@ func (a *app) gatherFacts(ctx context.Context, chatty bool) ([]fact, error) {
 			a.Say("this is not a %s job, so what follows describes this machine", name)
 		}
 	}
-	alloc, err := scheduler.Allocation(ctx)
+	alloc, err := a.allocation(ctx, scheduler)
 	if err != nil {
 		return nil, err
+	}
+	if chatty {
+		a.warnAll(alloc.Warnings)
 	}
 	here, ids, vendor, err := a.thisNode(alloc, chatty)
 	if err != nil {
@@ -76,6 +81,9 @@ func (a *app) gatherFacts(ctx context.Context, chatty bool) ([]fact, error) {
 	var gpus, cpus int
 	for _, node := range alloc.Nodes {
 		grant := cmp.Or(node.Grant, &here)
+		if grant.Uncounted { // the nodes are taken to be alike
+			grant = &job.Grant{GPUs: here.GPUs, CPUs: cmp.Or(grant.CPUs, here.CPUs)}
+		}
 		gpus, cpus = gpus+grant.GPUs, cpus+grant.CPUs
 	}
 	timeLeft := fact{name: "time-left", shown: "unknown"}
@@ -124,7 +132,11 @@ func (a *app) thisNode(alloc *sched.Allocation, chatty bool) (here job.Grant, gp
 		}
 	}
 	here = job.Grant{GPUs: len(found.GPUs.Devices), CPUs: found.Allowed.Size()}
-	here = *cmp.Or(node.Grant, &here)
+	if grant := node.Grant; grant != nil {
+		if here.CPUs = cmp.Or(grant.CPUs, here.CPUs); !grant.Uncounted {
+			here.GPUs = grant.GPUs
+		}
+	}
 	here.Mem = found.Memory(node.Grant)
 	return here, found.GPUs.IDs(), string(found.GPUs.Vendor), nil
 }

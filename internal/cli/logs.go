@@ -34,16 +34,28 @@ type logsOptions struct {
 func (a *app) logsCommand() *cobra.Command {
 	var o logsOptions
 	cmd := &cobra.Command{
-		Use:   "logs [DIR]",
-		Short: "Print what a run's tasks printed",
-		Long: `  berth logs berth-runs/tasks-job4711 --task 17
-  berth logs --task 17 -f
-  berth logs --list
+		Use:   "logs [JOB|DIR]",
+		Short: "Print what a job, or a run's tasks, printed",
+		Long: `  berth logs -f
+  berth logs 4711 --task 17
+  berth logs berth-runs/tasks-job4711 --list
 
-Prints one task's output, also while it runs, or that of all the tasks that have ended. With no DIR it
-reads the newest run in ` + coord.RunsDir + `.`,
+Prints a job's log. For a run, or with --task or --list, it prints one task's output, also while it runs,
+or that of all the tasks that have ended. With no argument it takes the latest job, or the newest run in
+` + coord.RunsDir + ` if that was started by hand since.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			folder, err := runFolder(args)
+			ofTasks := o.list || o.task > 0 || o.attempt > 0 || o.stream != ""
+			d, target, err := a.jobForLogs(args, ofTasks)
+			var folder journal.Folder
+			switch {
+			case err != nil:
+			case target == nil:
+				folder, err = runFolder(args)
+			case ofTasks:
+				folder, err = d.runOf(cmd.Context(), *target, o.follow)
+			default:
+				return d.printJobLogs(cmd.Context(), *target, o.follow)
+			}
 			if err != nil {
 				return err
 			}
@@ -63,19 +75,19 @@ reads the newest run in ` + coord.RunsDir + `.`,
 		}
 		return nil
 	}}, "stream", "print only the `STREAM` out or err (default both)")
-	flags.BoolVarP(&o.follow, "follow", "f", false, "go on until the task, or the run, has ended")
+	flags.BoolVarP(&o.follow, "follow", "f", false, "go on until the job, the run or the task has ended")
 	flags.BoolVar(&o.list, "list", false, "list the tasks with their ids and states")
 	return cmd
 }
 
 func runFolder(args []string) (journal.Folder, error) {
 	if len(args) > 1 {
-		return "", diag.Errorf("berth logs takes one run's folder, and was given %d words", len(args)).Hint("name a task with --task ID")
+		return "", diag.Errorf("berth logs takes one job or run's folder, and was given %d words", len(args)).Hint("name a task with --task ID")
 	}
 	if len(args) == 0 {
 		runs := coord.Runs(func(journal.Claim) bool { return true })
 		if len(runs) == 0 {
-			return "", diag.Errorf("there is no run in %s", coord.RunsDir).Hint("name the run's folder")
+			return "", diag.Errorf("there is no run in %s, and berth has submitted no job", coord.RunsDir).Hint("name the run's folder")
 		}
 		return runs[len(runs)-1], nil
 	}
@@ -125,9 +137,13 @@ func (a *app) printLogs(ctx context.Context, folder journal.Folder, o logsOption
 // watchHolder returns a function that tells whether the run's coordinator may still write more.
 func (a *app) watchHolder(ctx context.Context, folder journal.Folder) func(*journal.State) bool {
 	var judged, queried time.Time
+	every := queryEvery
 	judge := func(c journal.Claim) proc.Life {
-		if time.Since(queried) < queryEvery {
+		if time.Since(queried) < every {
 			return proc.Unknown
+		}
+		if p, _ := a.loadSite(a.library()); p != nil { // a fault in it is not for this command to report
+			every = max(every, time.Duration(p.Poll))
 		}
 		queried = time.Now()
 		return a.jobJudge(ctx)(c)

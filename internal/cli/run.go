@@ -35,6 +35,8 @@ type run struct {
 	output string
 	hosts  string
 	dryRun bool
+
+	limitSignals []os.Signal
 }
 
 // runTotals is the JSON of a run.
@@ -53,7 +55,7 @@ func (a *app) runCommand() *cobra.Command {
   berth run -- python train.py --lr {1} --seed {2} ::: 0.1 0.01 ::: 1 2 3
   berth run --table runs.csv -- ./simulate --temperature {kelvin}
 
-Runs each line of a file, or a command with each combination of values, on the GPUs of this Slurm
+Runs each line of a file, or a command with each combination of values, on the GPUs of this
 job or this machine. Exits 0 if all succeeded, 1 if a task failed, 2 if nothing was started, and 3 if
 it was stopped with work left.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -82,6 +84,7 @@ it was stopped with work left.`,
 	flags.Var(durationFlag(&r.sweep.Grace, 0), "grace", "leave `DURATION` between SIGTERM and SIGKILL")
 	flags.StringVar(&r.output, "output", "show", "`MODE`: show, keep, none, or a pattern for files such as 'logs/{id}.log'")
 	flags.StringVar(&r.hosts, "hosts", "", "run over ssh on a `LIST` of hosts such as a,b or gpu[1-4]")
+	a.wholeFlag(flags)
 	flags.StringVar(&r.sweep.Listen, "listen", "", "wait for agents at `ADDRESS`, :PORT or both (default any)")
 	flags.Var(durationFlag(&r.sweep.LostAfter, time.Second), "lost-after", "give a node up after `DURATION` of silence")
 	flags.BoolVar(&r.dryRun, "dry-run", false, "show the commands and their slots, and run nothing")
@@ -102,11 +105,7 @@ func (r *run) run(ctx context.Context) (err error) {
 	if r.sweep.Dir, err = os.Getwd(); err != nil {
 		return fmt.Errorf("cannot tell which folder this is: %w", diag.Cause(err))
 	}
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	r.sweep.AgentCommand = []string{self, "agent"}
+	r.sweep.AgentCommand = []string{self(), "agent"}
 	alloc := r.sweep.Allocation
 	r.place.Name = r.source.name()
 	r.place.Claim = journal.Claim{
@@ -151,6 +150,9 @@ func (r *run) allocate(ctx context.Context) (*sched.Allocation, error) {
 	if err != nil {
 		return nil, err
 	}
+	if warner, ok := scheduler.(sched.Warner); ok {
+		r.limitSignals = []os.Signal{warner.LimitSignal()}
+	}
 	outsideJob, inTask := scheduler.Presence() != sched.InJob, proc.InFamily(r.env.Get(proc.MarkVariable))
 	switch {
 	case outsideJob && r.hosts != "", inTask: // a task keeps to its slot
@@ -159,13 +161,13 @@ func (r *run) allocate(ctx context.Context) (*sched.Allocation, error) {
 		return &sched.Allocation{Scheduler: scheduler.Name()}, nil
 	case outsideJob:
 		return nil, diag.Errorf("this is a login node of a %s cluster, outside any job, and tasks must not run here", scheduler.Name()).
-			Hint("submit them: %s", scheduler.SubmitLine(r.source.commandLine(r.program, ""))).
+			Hint("submit them: %s", shell.Quote(r.program)+" submit --gpus 4 --time 1h -- "+r.source.commandLine(r.program, "")).
 			Hint("or, to use this machine anyway, add --scheduler local")
 	}
-	if scheduler.Name() == r.thisMachine().Name() && r.scheduler == "" && r.hosts == "" && !inTask {
+	if scheduler.Name() == localName && r.scheduler == "" && r.hosts == "" && !inTask {
 		r.warnOfIgnoredJob()
 	}
-	alloc, err := scheduler.Allocation(ctx)
+	alloc, err := r.allocation(ctx, scheduler)
 	if err != nil {
 		return nil, err
 	}
@@ -181,7 +183,7 @@ func (r *run) allocate(ctx context.Context) (*sched.Allocation, error) {
 }
 
 func (r *run) execute(ctx context.Context) error {
-	ctx, hurry, release := catchStops(ctx)
+	ctx, hurry, release := catchStops(ctx, r.limitSignals...)
 	tenure, err := r.place.Take(r.jobJudge(ctx))
 	if err == nil {
 		if err = r.source.keepStream(tenure.Folder.Stdin(tenure.Epoch)); err != nil {
@@ -194,6 +196,10 @@ func (r *run) execute(ctx context.Context) error {
 	}
 	if r.place.Resume && tenure.State.Epoch == 0 {
 		r.Say("found no earlier run to resume, so this is a new one")
+	}
+
+	if record, index := r.ownRecord(); record != nil && r.sweep.Allocation.JobID != "" && !r.env.Has("BERTH_TASK_ID") {
+		_ = record.AddRun(index, string(tenure.Folder.Under(r.sweep.Dir))) // or berth status shows no progress
 	}
 
 	view := ui.NewRunView(r.Console, r.shownOutput())

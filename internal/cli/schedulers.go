@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/spf13/pflag"
+
 	"berth/internal/diag"
 	dialect "berth/internal/dialect/slurm"
 	"berth/internal/journal"
@@ -13,6 +15,7 @@ import (
 	"berth/internal/sched/lsf"
 	"berth/internal/sched/pbs"
 	"berth/internal/sched/slurm"
+	"berth/internal/site"
 	"berth/internal/task"
 )
 
@@ -23,7 +26,18 @@ func (a *app) clusterSchedulers() []sched.Scheduler {
 	return []sched.Scheduler{slurm.Scheduler{Env: a.env}, pbs.Scheduler{Env: a.env}, lsf.Scheduler{Env: a.env}}
 }
 
-func (a *app) thisMachine() sched.Scheduler { return local.Scheduler{Env: a.env} }
+const localName = "local"
+
+func (a *app) thisMachine() sched.Scheduler {
+	s := local.Scheduler{Env: a.env, Runner: []string{self(), runnerCommand}}
+	s.Dir = a.stateDir(s, "queue")
+	return s
+}
+
+// chosenScheduler is the value of --scheduler, and where that came from.
+func (a *app) chosenScheduler() (name, from string, err error) {
+	return a.setting(a.scheduler, "scheduler", func(c config) string { return c.Scheduler })
+}
 
 func (a *app) schedulerNamed(name string) (sched.Scheduler, bool) {
 	all := append(a.clusterSchedulers(), a.thisMachine())
@@ -34,7 +48,7 @@ func (a *app) schedulerNamed(name string) (sched.Scheduler, bool) {
 // chooseScheduler returns the one that the user named, or else the one whose job this is, or else one
 // that is set up here, or else this machine.
 func (a *app) chooseScheduler() (sched.Scheduler, error) {
-	name, from, err := a.setting(a.scheduler, "scheduler", func(c config) string { return c.Scheduler })
+	name, from, err := a.chosenScheduler()
 	if err != nil {
 		return nil, err
 	}
@@ -70,4 +84,27 @@ func (a *app) jobJudge(ctx context.Context) func(journal.Claim) proc.Life {
 		}
 		return proc.Unknown
 	}
+}
+
+func (a *app) wholeFlag(flags *pflag.FlagSet) {
+	flags.BoolVar(&a.whole, "whole-nodes", false, "the job has its nodes to itself, so use all their GPUs where the scheduler does not say which are its own")
+}
+
+// allocation asks the scheduler, and adds what the user and the site say of the job's nodes.
+func (a *app) allocation(ctx context.Context, s sched.Scheduler) (*sched.Allocation, error) {
+	alloc, err := s.Allocation(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c, _ := a.config() // if it matters, choosing the scheduler has read it
+	whole := c.WholeNodes
+	if said := a.env.Get("BERTH_WHOLE_NODES"); said != "" {
+		whole = !slices.Contains([]string{"0", "false", "no"}, said)
+	}
+	if alloc.Queue != "" && !whole {
+		p, err := a.loadSite(a.library())
+		whole = err == nil && p != nil && p.QueueNamed(alloc.Queue).Allocation == site.Whole
+	}
+	alloc.Complete(whole || a.whole)
+	return alloc, nil
 }

@@ -14,9 +14,9 @@ import (
 // catchStops returns a context that ends at the first signal to stop, and a channel that is closed at
 // a second Ctrl-C. Schedulers repeat SIGTERM, so that never cuts the grace period short. After
 // release, the signals end berth as usual.
-func catchStops(parent context.Context) (_ context.Context, hurry <-chan struct{}, release func()) {
+func catchStops(parent context.Context, more ...os.Signal) (_ context.Context, hurry <-chan struct{}, release func()) {
 	signals := make(chan os.Signal, 4)
-	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT)
+	signal.Notify(signals, append(more, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT)...)
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
 		signal.Notify(signals, syscall.SIGHUP)
 	}

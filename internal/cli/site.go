@@ -107,7 +107,7 @@ func (a *app) describeCluster(ctx context.Context) (*site.Profile, error) {
 	if d, ok := scheduler.(sched.Describer); ok {
 		return d.Describe(ctx)
 	}
-	return nil, diag.Errorf("no Slurm is set up here to ask, and berth can ask no other scheduler").Hint("berth site list names the profiles that there are, and docs/sites.md tells how to write one")
+	return nil, diag.Errorf("no Slurm, PBS or LSF is set up here to ask").Hint("berth site list names the profiles that there are, and docs/sites.md tells how to write one")
 }
 
 func (a *app) printProfile(p *site.Profile) error {

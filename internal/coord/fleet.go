@@ -51,11 +51,11 @@ type Fleet struct {
 	epoch    int
 	await    []proc.ID
 	listener *wire.Listener
-	launched []*launch
 	closed   chan struct{}
 
 	mu       sync.Mutex
 	expected map[string]sched.Node // those that have not said hello
+	launched []*launch
 	agents   []*Agent
 	holders  map[gpuOn]string
 }
@@ -169,7 +169,7 @@ func (f *Fleet) Close() {
 		_ = os.Remove(f.folder.Ticket(f.epoch)) // the key opens nothing any more
 	}
 	f.mu.Lock()
-	agents := f.agents
+	agents, launched := f.agents, f.launched
 	f.mu.Unlock()
 
 	// Signalling a launcher may kill what it started outright, so that comes last.
@@ -177,7 +177,7 @@ func (f *Fleet) Close() {
 	if slices.ContainsFunc(agents, func(a *Agent) bool { return !a.quiet.Load() }) {
 		patience += f.quietAfter()
 	}
-	endLaunches(f.launched, patience)
+	endLaunches(launched, patience)
 	for _, a := range agents {
 		a.conn.Close()
 	}

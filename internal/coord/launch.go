@@ -19,7 +19,7 @@ import (
 	"berth/internal/wire"
 )
 
-// A launch is a running srun or ssh, or the keeper of this host's own agent.
+// A launch is a running launcher, or the keeper of this host's own agent.
 type launch struct {
 	process *os.Process
 	keeper  bool
@@ -78,7 +78,9 @@ func (f *Fleet) launch(l sched.Launch, link *os.File) error {
 	if err := cmd.Start(); err != nil {
 		return errors.Join(fmt.Errorf("cannot start %s: %w", name, err), printed.Close())
 	}
-	running := &launch{process: cmd.Process, keeper: link != nil, done: make(chan struct{})}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	running := &launch{process: cmd.Process, keeper: l.Argv[0] == f.AgentCommand[0], done: make(chan struct{})}
 	f.launched = append(f.launched, running)
 
 	relayed := make(chan struct{})
@@ -105,9 +107,23 @@ func (f *Fleet) launch(l sched.Launch, link *os.File) error {
 		case <-time.After(200 * time.Millisecond): // a shared ssh connection keeps the pipe open
 		}
 		close(running.done)
-		f.giveUpOn(l.Nodes, fmt.Errorf("%s ended (%s) before an agent there had connected", name, cmd.ProcessState))
+		f.fallBack(l, fmt.Errorf("%s ended (%s) before an agent there had connected", name, cmd.ProcessState))
 	}()
 	return nil
+}
+
+// fallBack tries another way to reach the nodes of a launch that has ended, if they are still expected.
+func (f *Fleet) fallBack(l sched.Launch, why error) {
+	f.mu.Lock()
+	_, missing := f.expected[l.Nodes[0]]
+	f.mu.Unlock()
+	if missing && l.Else != nil {
+		f.Warn(fmt.Sprintf("%s: %v, so %s is tried", l.Nodes[0], why, filepath.Base(l.Else.Argv[0])))
+		if why = f.launch(*l.Else, nil); why == nil {
+			return
+		}
+	}
+	f.giveUpOn(l.Nodes, why)
 }
 
 // giveUpOn reports those of the nodes that never said hello. For the others the connection tells the

@@ -37,6 +37,10 @@ type Dialect struct {
 	MakesLogFolders func(Facts) bool
 	// Write returns directives that ask for a request, and says what they could not.
 	Write func(job.Request, Facts) Written
+	// Says gives the options that state each part of a request, and Cumulative those of which all count.
+	Says       map[Field][]string
+	Cumulative []string
+	Ways
 }
 
 // Meaning is what a job's variable tells.
@@ -59,6 +63,8 @@ type Facts struct {
 	Options []string // that the site has added
 	// JobWide is true where PBS takes totals, and no select.
 	JobWide bool
+	// NodesOnly is true where LSF takes a number of whole nodes, and no slots.
+	NodesOnly bool
 	// MemUnit and MemPer settle what LSF leaves to its site.
 	MemUnit job.Size
 	MemPer  job.Per
@@ -88,7 +94,7 @@ type Header struct {
 // Field names a part of a request. Profiles use the same names.
 type Field string
 
-// The fields that findings point at.
+// The fields that findings and losses point at.
 const (
 	Account Field = "account"
 	Queue   Field = "queue"
@@ -103,6 +109,14 @@ const (
 	Mail    Field = "mail"
 	Output  Field = "output"
 	Error   Field = "error"
+
+	Name       Field = "name"
+	Constraint Field = "constraint"
+	Tasks      Field = "tasks"
+	GPUType    Field = "GPU type"
+	Exclusive  Field = "exclusive"
+	After      Field = "after"
+	SetUp      Field = "set-up"
 )
 
 // NewHeader is one with no directives yet.

@@ -15,6 +15,7 @@ type Option struct {
 	diag.Span        // with its value
 	Name      string // the usual one, with no hyphens
 	Shown     string // what messages call it
+	Prefix    string // what goes before it when it stands alone
 	Value     script.Word
 	Overruled bool // by another of the same name
 }

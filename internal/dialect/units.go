@@ -63,3 +63,11 @@ func (t Tokens) Read(path string) string {
 	}
 	return path
 }
+
+// ShortName is a host's name without its domain. An address stays whole.
+func ShortName(host string) string {
+	if short, _, _ := strings.Cut(host, "."); job.Number(short) != short {
+		return short
+	}
+	return host
+}

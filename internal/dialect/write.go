@@ -64,7 +64,7 @@ func (w *Written) Path(field Field, option, path string, own Tokens) {
 // Natives writes the options that are the dialect's own, and loses the others.
 func (w *Written) Natives(r job.Request, dialect string) {
 	for _, n := range r.Native {
-		if n.Dialect == dialect {
+		if n.Dialect == dialect || n.Dialect == "" {
 			w.Add("%s", n.Text)
 		} else {
 			w.Lose("native", "%s is an option of %s", n.Text, n.Dialect)
@@ -82,7 +82,7 @@ func (w *Written) LoseText(field Field, value string) {
 // LoseSetUp loses what only berth's own directives can say.
 func (w *Written) LoseSetUp(r job.Request) {
 	if len(r.Modules) > 0 || r.Conda != "" || r.Container != "" || r.Continue > 0 {
-		w.Lose("set-up", "modules, environments and --continue belong in the script's body")
+		w.Lose(SetUp, "modules, environments and --continue belong in the script's body")
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 
+	"berth/internal/diag"
 	"berth/internal/environ"
 )
 
@@ -154,10 +155,17 @@ func (s *Set) Limit(count int, indexes []int) {
 	case !s.Inherited && len(indexes) == count:
 		s.Devices = slices.DeleteFunc(s.Devices, func(d Device) bool { return !slices.Contains(indexes, d.minor) })
 	default:
-		s.Warnings = append(s.Warnings, fmt.Sprintf("%d GPUs can be seen, but the job holds %d and nothing says which; none will be used",
-			len(s.Devices), count))
-		s.Devices = nil
+		s.Disown(fmt.Sprintf("the job holds %d and nothing says which", count))
 	}
+}
+
+// Disown gives up devices that may be other jobs'.
+func (s *Set) Disown(why string) {
+	if len(s.Devices) > 0 {
+		s.Warnings = append(s.Warnings, fmt.Sprintf("%s can be seen, but %s; none will be used, unless --whole-nodes says that the node is the job's alone",
+			diag.Count(len(s.Devices), "GPU"), why))
+	}
+	s.Devices = nil
 }
 
 // Strays reports whether an inherited list names a GPU outside these node-wide indexes, on a node where

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -48,6 +49,7 @@ const (
 	JobToken   = "{job}"
 	IndexToken = "{index}"
 	NameToken  = "{name}"
+	AnyToken   = "{any}" // what only the running job knows, such as its node
 )
 
 // Amount is so much for each of something.
@@ -99,7 +101,7 @@ const (
 // Mail is the events on which to send it.
 type Mail struct{ Begin, End, Fail bool }
 
-// Native is an option that only its own dialect can write.
+// Native is an option that only its own dialect can write. With no Dialect it is for whichever takes the job.
 type Native struct{ Dialect, Text string }
 
 // Array is the indexes of a job array, which has none if it is no array.
@@ -117,6 +119,20 @@ func (a Array) Size() (size int) {
 		size += (r.Last-r.First)/r.Step + 1
 	}
 	return size
+}
+
+// MostElements is the size of the largest array that berth submits or follows.
+const MostElements = 100_000
+
+// List is the indexes in order, each once.
+func (a Array) List() (indexes []int) {
+	for _, r := range a.Ranges {
+		for i := r.First; i <= r.Last; i += r.Step {
+			indexes = append(indexes, i)
+		}
+	}
+	slices.Sort(indexes)
+	return slices.Compact(indexes)
 }
 
 // Bounds are the lowest and highest index.

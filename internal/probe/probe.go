@@ -91,7 +91,11 @@ func Here(env environ.Env, grant *job.Grant, o Options) (*Node, error) {
 	}
 	n.Machine = topo.ReadSysfs(n.hardware.Root, n.Allowed, topo.Interest{Vendor: string(n.GPUs.Vendor), DrivenGPUs: !o.Survey})
 	n.Machine.Renumber(n.GPUs.Indexes)
-	if grant != nil && !grant.SharedGPU && (!grant.Hearsay || !n.GPUs.Inherited) {
+	switch {
+	case grant == nil || grant.SharedGPU || (grant.Hearsay || grant.Uncounted) && n.GPUs.Inherited:
+	case grant.Uncounted:
+		n.GPUs.Disown("nothing says whether the job holds any")
+	default:
 		n.GPUs.Limit(grant.GPUs, grant.GPUIndexes)
 	}
 	n.Warnings = n.GPUs.Warnings

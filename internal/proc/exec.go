@@ -1,7 +1,7 @@
 package proc
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,22 +51,42 @@ func Exec(argv, env []string) error {
 // Output runs a helper program for up to limit, and returns what it prints. An error quotes its
 // complaint. Where there is a [Supervisor], call it through [Supervisor.Aside].
 func Output(ctx context.Context, limit time.Duration, env []string, stdin, path string, args ...string) (string, error) {
+	said, err := Run(ctx, limit, env, stdin, path, args...)
+	if err != nil {
+		return "", err
+	}
+	return said.Out, nil
+}
+
+// Said is what a program printed on its two streams.
+type Said struct{ Out, Err string }
+
+// Complaint is the standard error or, if that is empty, the output.
+func (s Said) Complaint() string { return cmp.Or(strings.TrimSpace(s.Err), strings.TrimSpace(s.Out)) }
+
+// ErrNoAnswer is the error of a program that had to be ended.
+var ErrNoAnswer = errors.New("did not answer")
+
+// Run is [Output] for a program whose failure may still tell something.
+func Run(ctx context.Context, limit time.Duration, env []string, stdin, path string, args ...string) (Said, error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
+	began := time.Now()
 	cmd := exec.CommandContext(ctx, path, args...)
-	cmd.Env, cmd.Stdin, cmd.WaitDelay = env, strings.NewReader(stdin), time.Second
-	out, err := cmd.Output()
-	name := filepath.Base(path)
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return "", fmt.Errorf("%s did not answer within %s", name, limit)
+	var out, complaint strings.Builder
+	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = env, strings.NewReader(stdin), &out, &complaint, time.Second
+	err := cmd.Run()
+	said, name := Said{out.String(), complaint.String()}, filepath.Base(path)
+	switch exit, failed := errors.AsType[*exec.ExitError](err); {
+	case err == nil, errors.Is(err, exec.ErrWaitDelay): // qsub leaves a helper behind
+		return said, nil
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		deadline, _ := ctx.Deadline()
+		return said, fmt.Errorf("%s %w within %s", name, ErrNoAnswer, deadline.Sub(began).Round(min(limit, time.Second)))
+	case failed:
+		return said, fmt.Errorf("%s failed (%w): %s", name, exit, said.Complaint())
 	}
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		if len(exit.Stderr) == 0 {
-			exit.Stderr = out
-		}
-		return "", fmt.Errorf("%s failed (%w): %s", name, exit, bytes.TrimSpace(exit.Stderr))
-	}
-	return string(out), err
+	return said, err
 }
 
 // Giver returns the process that put entry, a NAME=VALUE, in this one's environment: the nearest

@@ -47,6 +47,19 @@ func (f *Family) Signal(signal syscall.Signal) {
 	}
 }
 
+// SignalGroup sends a signal to the command's process group, as a terminal would.
+func (f *Family) SignalGroup(signal syscall.Signal) { send([]int{-f.pid}, signal) }
+
+// WaitGroup gives the command's process group up to limit to end by itself.
+func (f *Family) WaitGroup(limit time.Duration) {
+	waitGone(func() []int {
+		if syscall.Kill(-f.pid, 0) != nil {
+			return nil
+		}
+		return []int{-f.pid}
+	}, limit, nil)
+}
+
 // members lists the family's processes. One that was orphaned, left the session and also cleared its
 // environment cannot be traced, and lives until [Supervisor.EndAll].
 func (f *Family) members() []int {

@@ -9,6 +9,9 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // ID names a process for all time: a later one with the same number, or one on another host or in
@@ -68,6 +71,17 @@ func (id ID) Life() Life {
 		return Dead
 	}
 	return Unknown // /proc may hide other users' processes
+}
+
+// Began is when this process started, which an exec does not change.
+func Began() time.Time {
+	const tick = 10 * time.Millisecond // on every Linux
+	var up unix.Timespec
+	s, err := readStat(os.Getpid())
+	if err != nil || unix.ClockGettime(unix.CLOCK_BOOTTIME, &up) != nil {
+		return time.Now()
+	}
+	return time.Now().Add(time.Duration(s.started)*tick - time.Duration(up.Nano()))
 }
 
 type stat struct {

@@ -49,6 +49,10 @@ type Command struct {
 	Env   []string
 	Files []uintptr // its descriptors, from standard input on
 	Binding
+	// Attached keeps it in this session, by which PBS knows a job's processes, and leaves it unmarked.
+	Attached bool
+	// Foreground gives it the terminal that is its standard input.
+	Foreground bool
 }
 
 // NewSupervisor makes this process a subreaper and starts reaping.
@@ -72,7 +76,7 @@ func NewSupervisor() (*Supervisor, error) {
 	return s, nil
 }
 
-// Start runs a command in a session of its own. It gets SIGTERM if this process dies.
+// Start runs a command in a process group, and usually a session, of its own. It gets SIGTERM if this process dies.
 func (s *Supervisor) Start(c Command) (*Family, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -91,11 +95,14 @@ func (s *Supervisor) Start(c Command) (*Family, error) {
 			defer resetMemoryPolicy()
 		}
 	}
+	if !c.Attached {
+		c.Env = append(slices.Clip(c.Env), f.mark)
+	}
 	var err error
 	f.pid, err = syscall.ForkExec(c.Path, c.Argv, &syscall.ProcAttr{
-		Env:   append(slices.Clip(c.Env), f.mark),
+		Env:   c.Env,
 		Files: c.Files,
-		Sys:   &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGTERM},
+		Sys:   &syscall.SysProcAttr{Setsid: !c.Attached, Setpgid: c.Attached, Foreground: c.Foreground, Pdeathsig: syscall.SIGTERM},
 	})
 	if err != nil {
 		return nil, err

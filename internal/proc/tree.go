@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync"
 )
@@ -54,14 +55,23 @@ func appendPIDs(pids []int, list []byte) []int {
 	return pids
 }
 
+// Independent is the name that a process runs under to be nobody's descendant. A job that is submitted from inside
+// another must outlive that one, though it cannot leave a subreaper's tree.
+const Independent = "berth-local-job"
+
+func isIndependent(pid int) bool {
+	line, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cmdline")
+	return bytes.HasPrefix(line, []byte(Independent+"\x00")) && pid != os.Getpid()
+}
+
 // withDescendants returns roots and everything below them, parents first.
 func withDescendants(roots []int) []int {
-	if len(roots) == 0 {
+	if roots = slices.DeleteFunc(roots, isIndependent); len(roots) == 0 {
 		return nil
 	}
 	childrenOf := childLister()
 	for i := 0; i < len(roots); i++ {
-		roots = append(roots, childrenOf(roots[i])...)
+		roots = append(roots, slices.DeleteFunc(childrenOf(roots[i]), isIndependent)...)
 	}
 	return roots
 }

@@ -3,10 +3,11 @@ package sched
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"berth/internal/environ"
@@ -25,9 +26,11 @@ type Scheduler interface {
 	Allocation(ctx context.Context) (*Allocation, error)
 	// JobLife reports whether a job still runs. Any doubt gives Unknown.
 	JobLife(ctx context.Context, id string) proc.Life
-	// SubmitLine is a command that runs line, which is bash, in a job with GPUs.
-	SubmitLine(line string) string
+	Client
 }
+
+// Warner is a [Scheduler] that tells a job of its time limit with a signal of its own.
+type Warner interface{ LimitSignal() syscall.Signal }
 
 // Describer is a [Scheduler] that can tell of its cluster.
 type Describer interface {
@@ -51,10 +54,12 @@ type Allocation struct {
 	Scheduler string
 	JobID     string    // "" outside a job
 	Element   string    // its index in a job array, or ""
+	Queue     string    // as it was asked for, or "" if it is not known
 	Restart   int       // how often the job has been requeued
 	End       time.Time // zero if there is none, or it is not known
 	Unlimited bool      // there is none
 	Nodes     []Node
+	Whole     bool   // the job has its nodes to itself, and so may use more than its grants say
 	Here      string // the node that this process is on, or "" if it is on none of them
 
 	// Launcher starts the agents. If it is nil there is one node, and its agent is a child process.
@@ -65,6 +70,24 @@ type Allocation struct {
 	Env           environ.Env
 	NodeVariables []string
 	Warnings      []string
+}
+
+// EndVariable holds the time of a job's limit, in seconds since 1970, if berth submit knew it.
+const EndVariable = "BERTH_JOB_END"
+
+// EndsAt is the entry that sets [EndVariable].
+func EndsAt(end time.Time) string { return EndVariable + "=" + strconv.FormatInt(end.Unix(), 10) }
+
+// Complete adds what the scheduler did not say. whole is true if the site or the user says that the nodes are.
+func (a *Allocation) Complete(whole bool) {
+	if seconds, err := strconv.ParseInt(a.Env.Get(EndVariable), 10, 40); err == nil && a.End.IsZero() && a.JobID != "" && !a.Unlimited {
+		a.End = time.Unix(seconds, 0)
+	}
+	for i, node := range a.Nodes {
+		if (a.Whole || whole) && node.Grant != nil && node.Grant.GPUIndexes == nil {
+			a.Nodes[i].Grant = nil
+		}
+	}
 }
 
 // Node is a host of an allocation.
@@ -82,32 +105,13 @@ func (a *Allocation) Hosts() []string {
 	return hosts
 }
 
-// Node looks a node up by name.
+// Node looks a node up by its name, with or without a domain.
 func (a *Allocation) Node(name string) (Node, bool) {
-	i := slices.IndexFunc(a.Nodes, func(n Node) bool { return n.Name == name })
+	i := slices.IndexFunc(a.Nodes, func(n Node) bool { return n.Name == name || strings.HasPrefix(name, n.Name+".") })
 	if i < 0 {
 		return Node{}, false
 	}
 	return a.Nodes[i], true
-}
-
-// A Launcher returns the commands that start agent once on each node. It completes agent with
-// [NodeFlag] or [NodeVariableFlag], so that each knows its name.
-type Launcher func(agent []string) []Launch
-
-// The ways to tell an agent which node it is.
-const (
-	NodeFlag         = "node"
-	NodeVariableFlag = "node-variable"
-)
-
-// Launch is one command that starts agents, and runs for as long as they do.
-type Launch struct {
-	Argv  []string
-	Env   environ.Env
-	Nodes []string
-	// Casualties, if not nil, lists the nodes whose agent a line of the command's output says has ended.
-	Casualties func(line string) []string
 }
 
 // ThisHost is the short name of this machine.
@@ -125,14 +129,29 @@ func IsFile(path string) bool {
 	return err == nil && info.Mode().IsRegular() && info.Size() > 0
 }
 
-// queryLimit bounds the wait for a scheduler that hangs.
-const queryLimit = 60 * time.Second
+// ReadFile returns a file's text, or "" if it cannot be read.
+func ReadFile(path string) string {
+	data, _ := os.ReadFile(path)
+	return string(data)
+}
 
-// Query runs one of a scheduler's commands and returns what it prints. An error quotes its complaint.
-func Query(ctx context.Context, env environ.Env, name string, args ...string) (string, error) {
-	path := proc.Which(env, name)
-	if path == "" {
-		return "", fmt.Errorf("%s is not on PATH", name)
+// QueryAll runs commands of plain words in turn, and stops at the first that fails.
+func QueryAll(ctx context.Context, env environ.Env, commands ...string) (answers []string, err error) {
+	for _, command := range commands {
+		argv := strings.Fields(command)
+		out, err := Query(ctx, env, argv[0], argv[1:]...)
+		if err != nil {
+			return nil, err
+		}
+		answers = append(answers, out)
 	}
-	return proc.Output(ctx, queryLimit, env, "", path, args...)
+	return answers, nil
+}
+
+// Live marks a profile, unless it is nil, as what these commands have just said.
+func Live(p *site.Profile, commands string) *site.Profile {
+	if p != nil {
+		p.Live, p.Sources = true, []site.Source{{Title: commands, Date: time.Now().Format(time.DateOnly)}}
+	}
+	return p
 }

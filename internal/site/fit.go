@@ -45,16 +45,32 @@ func find(queues []Queue, name string) (Queue, bool) {
 // HasQueue reports whether the profile describes it.
 func (p *Profile) HasQueue(name string) bool { _, ok := find(p.Queues, name); return ok }
 
+// QueueNamed returns it, or with "" the default one. It is zero if the profile does not describe it.
+func (p *Profile) QueueNamed(name string) Queue { q, _ := find(p.Queues, name); return q }
+
+// QOSNamed does the same for a QOS.
+func (p *Profile) QOSNamed(name string) Queue { q, _ := find(p.QOS, name); return q }
+
+// NodesOf returns the kinds that a queue has.
+func (p *Profile) NodesOf(q Queue) (nodes []Node) {
+	for _, name := range q.Nodes {
+		nodes = append(nodes, p.Nodes[slices.IndexFunc(p.Nodes, func(n Node) bool { return n.Name == name })])
+	}
+	return nodes
+}
+
+// Meets reports whether a constraint names one of the node's features.
+func (n Node) Meets(constraint string) bool {
+	return slices.ContainsFunc(strings.FieldsFunc(constraint, func(c rune) bool { return strings.ContainsRune("&|,[]()", c) }),
+		func(feature string) bool { return slices.Contains(n.Features, feature) })
+}
+
 // In puts a request in a queue, or with "" in the default one.
 func (p *Profile) In(queue string, r job.Request, script Script) *Job {
 	j := &Job{Site: p, Request: r, script: script}
-	j.Queue, _ = find(p.Queues, queue)
-	j.QOS, _ = find(p.QOS, r.QOS)
-	for _, name := range j.Queue.Nodes {
-		n := p.Nodes[slices.IndexFunc(p.Nodes, func(n Node) bool { return n.Name == name })]
-		hasFeature := slices.ContainsFunc(strings.FieldsFunc(r.Constraint, func(c rune) bool { return strings.ContainsRune("&|,[]()", c) }),
-			func(feature string) bool { return slices.Contains(n.Features, feature) })
-		if (r.GPUType == "" || n.GPUType == "" && !p.Live || n.GPUType == r.GPUType || strings.EqualFold(n.GPUType, r.GPUType) && !p.Live) && (n.Features == nil || hasFeature) {
+	j.Queue, j.QOS = p.QueueNamed(queue), p.QOSNamed(r.QOS)
+	for _, n := range p.NodesOf(j.Queue) {
+		if (r.GPUType == "" || n.GPUType == "" && !p.Live || n.GPUType == r.GPUType || strings.EqualFold(n.GPUType, r.GPUType) && !p.Live) && (n.Features == nil || n.Meets(r.Constraint)) {
 			j.Kinds = append(j.Kinds, n)
 		}
 	}

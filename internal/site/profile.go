@@ -31,6 +31,8 @@ type Profile struct {
 	Quiet    []string `toml:"quiet,omitempty"`
 	MaxIndex int      `toml:"max_array_index,omitempty"`
 	Poll     Duration `toml:"poll,omitempty"`
+	// ScriptByName is true where the scheduler wants a script's name, and not its text on standard input.
+	ScriptByName bool `toml:"script_by_name,omitempty"`
 
 	Scratch         string            `toml:"scratch,omitempty"`
 	ScratchIsMemory bool              `toml:"scratch_is_memory,omitempty"`
@@ -104,6 +106,7 @@ type Queue struct {
 	Name string `toml:"name"`
 	Doubts
 	Default     bool     `toml:"default,omitempty"`
+	ByName      bool     `toml:"by_name,omitempty"`      // berth submit never picks it by itself
 	Nodes       []string `toml:"nodes,omitempty"`        // the cheapest first
 	Allocation  string   `toml:"allocation,omitempty"`   // [Whole] or [Shared]
 	GPUsImplied bool     `toml:"gpus_implied,omitempty"` // a job gets its nodes' GPUs unasked
@@ -151,6 +154,7 @@ type Mount struct {
 	Path       string `toml:"path"`
 	Option     string `toml:"option"`
 	Name       string `toml:"name"`
+	Entire     bool   `toml:"entire,omitempty"`       // the file system is named, and no project
 	OwnIsThere bool   `toml:"own_is_there,omitempty"` // the job's own project need not be named
 }
 

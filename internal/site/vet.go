@@ -46,6 +46,11 @@ func (p *Profile) complete() *flaw {
 		}
 		p.Nodes[i].GPUCount = cmp.Or(n.GPUCount, len(m.GPUs))
 	}
+	for _, m := range p.Mounts {
+		if m.Path == "" || m.Option == "" || m.Name == "" {
+			return &flaw{errors.New("a [[mount]] needs path, option and name"), "[[mount]]"}
+		}
+	}
 	priced := p.Price != nil
 	for _, q := range slices.Concat(p.Queues, p.QOS) {
 		found, priced = cmp.Or(found, q.vet(), vetNames("forbidden", q.Forbidden...), oneOf("allocation", q.Allocation, Whole, Shared)), priced || q.Price != nil && q.Unit == ""

@@ -8,16 +8,32 @@ import (
 
 // Table prints rows in columns on standard output. The last column may be any width.
 func (c *Console) Table(rows [][]string) error {
+	out := bufio.NewWriter(c.Out)
+	for _, line := range align(asText(rows)) {
+		_, _ = out.WriteString(line + "\n") // Flush has the error
+	}
+	return out.Flush()
+}
+
+// Redraw shows a table in place of the last, and reports whether it has. It leaves the table to be printed if the
+// terminal cannot hold it, or if no more will follow.
+func (c *Console) Redraw(rows [][]string, more bool) bool {
+	width, height, ok := c.size()
+	if ok = ok && more && c.shared && len(rows) < height; ok {
+		c.setStatus(align(asText(rows)), width)
+	} else {
+		c.clearStatus()
+	}
+	return ok
+}
+
+func asText(rows [][]string) [][]string {
 	for _, row := range rows {
 		for i, cell := range row {
 			row[i] = Text(cell)
 		}
 	}
-	out := bufio.NewWriter(c.Out)
-	for _, line := range align(rows) {
-		_, _ = out.WriteString(line + "\n") // Flush has the error
-	}
-	return out.Flush()
+	return rows
 }
 
 func align(rows [][]string) []string {

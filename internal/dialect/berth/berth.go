@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"berth/internal/diag"
 	"berth/internal/dialect"
@@ -19,10 +20,13 @@ var Dialect = &dialect.Dialect{
 	Name: name, Title: "berth", Keyword: keyword, Variables: []string{"BERTH_"},
 	Spelling: map[dialect.Meaning][]string{dialect.ArrayIndex: {"BERTH_ARRAY_INDEX"}},
 	Read:     read, Write: write,
+	Ways: dialect.Ways{Number: "$BERTH_JOB_ID", Element: "%s_%d%s", Path: "$PATH", Tick: time.Second}, // those of the local scheduler
 }
 
 // Options are all that there are. Only exclusive takes no value.
-var Options = strings.Fields("nodes gpus gpus-per-node cpus mem gpu-type scratch-size exclusive time queue qos account name array after module conda container continue")
+var Options = strings.Fields("nodes gpus gpus-per-node cpus mem gpu-type scratch-size exclusive time queue qos account name array after module conda container continue output native")
+
+var schedulers = []string{"slurm", "pbs", "lsf"}
 
 func read(f *script.File, _ dialect.Facts) *dialect.Header {
 	h := dialect.NewHeader(f, keyword)
@@ -33,13 +37,35 @@ func read(f *script.File, _ dialect.Facts) *dialect.Header {
 			readLine(h, words)
 		}
 	}
+	settle(h, true)
+	return h
+}
+
+// ReadFlags reads options that a shell has already cut into names and values.
+func ReadFlags(flags [][2]string) (job.Request, error) {
+	h := dialect.NewHeader(script.New("", ""), keyword)
+	for _, flag := range flags {
+		h.Options = append(h.Options, dialect.Option{Name: flag[0], Shown: "--" + flag[0], Value: script.Word{Text: flag[1]}})
+	}
+	settle(h, false)
+	for _, f := range h.Findings {
+		if f.Severity.IsError() {
+			return job.Request{}, diag.Errorf("%s", f.Message).Hint("%s", f.Advice)
+		}
+	}
+	return h.Request, nil
+}
+
+func settle(h *dialect.Header, directives bool) {
 	for _, o := range h.Resolve(func(name string) dialect.Repeat {
-		if name == "module" || name == "after" {
+		if name == "module" || name == "after" || name == "native" {
 			return dialect.AllCount
 		}
 		return dialect.LastCounts
 	}) {
-		apply(h, o)
+		if !directives || o.Value.Text == "" || !h.Unfilled(o, diag.Refused, diag.Warning) {
+			apply(h, o)
+		}
 	}
 	r := &h.Request
 	if total, perNode := h.Find("gpus"), h.Find("gpus-per-node"); total != nil && perNode != nil {
@@ -51,7 +77,6 @@ func read(f *script.File, _ dialect.Facts) *dialect.Header {
 			h.Add(diag.Refused, "counts-disagree", dialect.Later(total, perNode).Span, "--gpus, --gpus-per-node and --nodes do not agree").Hint("leave one out")
 		}
 	}
-	return h
 }
 
 func readLine(h *dialect.Header, words []script.Word) {
@@ -75,7 +100,7 @@ func readLine(h *dialect.Header, words []script.Word) {
 			return
 		case attached && strings.HasSuffix(h.File.At(word.Span), value):
 			o.Value.Start = word.End - len(value)
-		case !attached && option != "exclusive" && len(words) > 0 && !strings.HasPrefix(words[0].Text, "--"):
+		case !attached && option != "exclusive" && len(words) > 0 && (option == "native" || !strings.HasPrefix(words[0].Text, "--")):
 			o.Value, o.Span, words = words[0], word.To(words[0].Span), words[1:]
 		}
 		h.Options = append(h.Options, o)
@@ -88,7 +113,8 @@ func apply(h *dialect.Header, o *dialect.Option) {
 		h.Refuse(o, "bad-value", "one")
 		return
 	}
-	if h.Unfilled(o, diag.Refused, diag.Warning) {
+	if strings.ContainsFunc(text, unicode.IsControl) {
+		h.Add(diag.Refused, "bad-value", o.Value.Span, "%s has a line break or another control character, which a directive cannot hold", o.Shown).Hint("leave it out")
 		return
 	}
 	size := func() job.Amount {
@@ -133,6 +159,14 @@ func apply(h *dialect.Header, o *dialect.Option) {
 		r.Continue = h.Count(o, 0)
 	case "queue":
 		r.Queues = strings.Split(text, ",")
+	case "native":
+		n := job.Native{Text: text}
+		if scheduler, option, ok := strings.Cut(text, ":"); ok && slices.Contains(schedulers, scheduler) {
+			n = job.Native{Dialect: scheduler, Text: strings.TrimSpace(option)}
+		}
+		if r.Native = append(r.Native, n); !strings.HasPrefix(n.Text, "-") || strings.HasSuffix(n.Text, `\`) {
+			h.Refuse(o, "bad-value", "an option of the scheduler, as in --native=--constraint=a100 or --native 'pbs:-l site=x'")
+		}
 	case "module":
 		r.Modules = append(r.Modules, text)
 	default:
@@ -141,7 +175,7 @@ func apply(h *dialect.Header, o *dialect.Option) {
 }
 
 func texts(r *job.Request) map[string]*string {
-	return map[string]*string{"name": &r.Name, "account": &r.Account, "qos": &r.QOS, "gpu-type": &r.GPUType, "conda": &r.Conda, "container": &r.Container}
+	return map[string]*string{"name": &r.Name, "account": &r.Account, "qos": &r.QOS, "gpu-type": &r.GPUType, "conda": &r.Conda, "container": &r.Container, "output": &r.Output}
 }
 
 func write(r job.Request, _ dialect.Facts) dialect.Written {
@@ -163,9 +197,9 @@ func write(r job.Request, _ dialect.Facts) dialect.Written {
 	w.Text(dialect.Array, "--array ", r.Array.Indexes()+r.Array.Limit())
 	for _, d := range r.After {
 		if d.On == job.Succeeded {
-			w.Text("after", "--after ", d.Job)
+			w.Text(dialect.After, "--after ", d.Job)
 		} else {
-			w.Lose("after", "a job can wait only for another to succeed")
+			w.Lose(dialect.After, "a job can wait only for another to succeed")
 		}
 	}
 	for _, module := range r.Modules {
@@ -174,12 +208,13 @@ func write(r job.Request, _ dialect.Facts) dialect.Written {
 	if r.Continue > 0 {
 		w.Add("--continue %d", r.Continue)
 	}
-	w.LoseText("constraint", r.Constraint)
+	w.LoseText(dialect.Constraint, r.Constraint)
 	w.LoseText("folder", r.Dir)
-	w.LoseText(dialect.Output, r.Output)
 	w.LoseText(dialect.Error, r.Error)
 	w.LoseText(dialect.Mail, dialect.MailEvents(r.Mail, ", ", "begin", "end", "fail")+r.MailTo)
-	w.Natives(r, name)
+	for _, n := range r.Native {
+		w.Text("native", "--native ", strings.TrimPrefix(n.Dialect+":"+n.Text, ":"))
+	}
 	return *w
 }
 

@@ -22,15 +22,16 @@ var Dialect = &dialect.Dialect{
 		dialect.JobID: {"LSB_JOBID"}, dialect.JobName: {"LSB_JOBNAME"}, dialect.SubmitDir: {"LS_SUBCWD"},
 		dialect.ArrayIndex: {"LSB_JOBINDEX"}, dialect.Hosts: {"LSB_DJOB_HOSTFILE", "LSB_HOSTS", "LSB_MCPU_HOSTS"},
 	},
-	Read: read, Write: write,
+	Read: read, Write: write, Says: says, Cumulative: cumulative, Ways: ways,
 }
 
 var (
 	withValue = strings.Fields(`a alloc_flags app b C c clusters cn_cu cn_mem core_isolation csm cwd D data datagrp E e env eo Ep eptl ext
 		extsched F f freq G g gpu hostfile i is J Jd jobaff jsdl jsdl_strict jsm json k L ln_mem ln_slots Lp M m mig n network nnodes notify
 		o oo outdir P p pack ptl Q q R rcacct rnc S s sla smt sp stage step_cgroup T t U u v W w wa We wt yaml`)
-	flags  = strings.Fields("ar B datachk H h hl I Ip Is IS ISp ISs IX K N Ne r rn ti tty ul V x XF Zs")
-	tokens = dialect.Tokens{job.JobToken: "%J", job.IndexToken: "%I"}
+	flags      = strings.Fields("ar B datachk H h hl I Ip Is IS ISp ISs IX K N Ne r rn ti tty ul V x XF Zs")
+	cumulative = []string{"-R", "-f", "-data", "-a"}
+	tokens     = dialect.Tokens{job.JobToken: "%J", job.IndexToken: "%I"}
 )
 
 type reader struct {
@@ -58,10 +59,10 @@ func read(f *script.File, facts dialect.Facts) *dialect.Header {
 		r.readLine(words)
 	}
 	for _, o := range r.Resolve(func(name string) dialect.Repeat {
-		switch name {
-		case "-R", "-f", "-data", "-a":
+		switch {
+		case slices.Contains(cumulative, name):
 			return dialect.AllCount
-		case "-n", "-W":
+		case name == "-n" || name == "-W":
 			return dialect.FirstCounts
 		}
 		return dialect.LastCounts

@@ -22,7 +22,7 @@ func write(r job.Request, facts dialect.Facts) dialect.Written {
 	w.Text(dialect.Account, "-P ", r.Account)
 	w.Text(dialect.Queue, "-q ", strings.Join(r.Queues, " "))
 	w.LoseText(dialect.QOS, r.QOS)
-	w.LoseText("constraint", r.Constraint)
+	w.LoseText(dialect.Constraint, r.Constraint)
 	var gpuKeys string
 	r.Native = slices.DeleteFunc(slices.Clone(r.Native), func(n job.Native) bool {
 		is := n.Dialect == name && strings.HasPrefix(n.Text, inGPU)
@@ -38,7 +38,7 @@ func write(r job.Request, facts dialect.Facts) dialect.Written {
 	if r.Time%time.Minute != 0 {
 		w.Lose(dialect.Time, "a limit is a whole number of minutes")
 	}
-	w.Text("after", "-w ", dialect.Dependencies(r.After, outcomes, "%s(%s)", " && "))
+	w.Text(dialect.After, "-w ", dialect.Dependencies(r.After, outcomes, "%s(%s)", " && "))
 	w.Text("folder", "-cwd ", r.Dir)
 	w.Path(dialect.Output, "-o ", r.Output, tokens)
 	w.Path(dialect.Error, "-e ", r.Error, tokens)
@@ -56,7 +56,7 @@ func write(r job.Request, facts dialect.Facts) dialect.Written {
 
 func writeName(w *dialect.Written, r job.Request) {
 	if strings.ContainsAny(r.Name, "[]") {
-		w.Lose("name", "brackets in a job's name would make an array")
+		w.Lose(dialect.Name, "brackets in a job's name would make an array")
 		r.Name = ""
 	}
 	switch lowest, _ := r.Array.Bounds(); {
@@ -65,18 +65,22 @@ func writeName(w *dialect.Written, r job.Request) {
 		w.Lose(dialect.Array, "the indexes of an array start at 1")
 	default:
 		before := len(w.Lines)
-		if w.Text("name", "-J ", cmp.Or(r.Name, "job")+"["+r.Array.Indexes()+"]"+r.Array.Limit()); len(w.Lines) == before {
+		if w.Text(dialect.Name, "-J ", cmp.Or(r.Name, "job")+"["+r.Array.Indexes()+"]"+r.Array.Limit()); len(w.Lines) == before {
 			w.Add(`-J "job[%s]%s"`, r.Array.Indexes(), r.Array.Limit())
 		}
 		return
 	}
-	w.Text("name", "-J ", r.Name)
+	w.Text(dialect.Name, "-J ", r.Name)
 }
 
 // writeShape asks for a slot for each CPU, which is what sites expect.
 func writeShape(w *dialect.Written, r job.Request, gpuKeys string, facts dialect.Facts) {
 	r = w.LoseRange(r)
 	t := r.Totals()
+	if facts.NodesOnly && t.Nodes > 0 {
+		w.Add("-nnodes %d", t.Nodes)
+		return
+	}
 	if r.CPUs.Asked() && t.CPUs == 0 {
 		w.Lose(dialect.CPUs, "the number of CPUs depends on the site, or on how the job is spread")
 	}

@@ -21,7 +21,7 @@ var Dialect = &dialect.Dialect{
 		dialect.JobID: {"PBS_JOBID"}, dialect.JobName: {"PBS_JOBNAME"}, dialect.SubmitDir: {"PBS_O_WORKDIR"},
 		dialect.ArrayIndex: {"PBS_ARRAY_INDEX", "PBS_ARRAYID"}, dialect.Hosts: {"PBS_NODEFILE"},
 	},
-	Read: read, CheckSteps: checkSteps, Write: write,
+	Read: read, CheckSteps: checkSteps, Write: write, Says: says, Cumulative: []string{"-W"}, Ways: ways,
 }
 
 // The letters of the options.
@@ -132,6 +132,7 @@ func (r *reader) add(o dialect.Option) {
 	}
 	for _, item := range r.split(o.Value, ',') {
 		if resource := r.resource(item); resource.Name != "" && resource.Name[0] != '-' {
+			resource.Prefix = "-l "
 			r.Options = append(r.Options, resource)
 		}
 	}

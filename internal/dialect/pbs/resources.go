@@ -132,6 +132,12 @@ var sizeUnits = func() map[string]job.Size {
 	return units
 }()
 
+// parseSize reads one that PBS has printed, and is 0 if it cannot.
+func parseSize(text string) job.Size {
+	size, _, _ := dialect.Size(text, sizeUnits)
+	return size
+}
+
 func (r *reader) size(o *dialect.Option) job.Size {
 	size, bare, ok := dialect.Size(o.Value.Text, sizeUnits)
 	switch {

@@ -13,9 +13,9 @@ import (
 func write(r job.Request, facts dialect.Facts) dialect.Written {
 	w := dialect.Begin(keyword)
 	if r.Name == "" || jobName().MatchString(r.Name) {
-		w.Text("name", "-N ", r.Name)
+		w.Text(dialect.Name, "-N ", r.Name)
 	} else {
-		w.Lose("name", "a job's name may have only letters, digits and . - _ +")
+		w.Lose(dialect.Name, "a job's name may have only letters, digits and . - _ +")
 	}
 	if facts.JobWide {
 		w.Text(dialect.Account, "-P ", r.Account)
@@ -27,8 +27,8 @@ func write(r job.Request, facts dialect.Facts) dialect.Written {
 		w.Lose(dialect.Queue, "a job has one queue, so only the first is kept")
 	}
 	w.LoseText(dialect.QOS, r.QOS)
-	w.LoseText("constraint", r.Constraint)
-	w.LoseText("GPU type", r.GPUType)
+	w.LoseText(dialect.Constraint, r.Constraint)
+	w.LoseText(dialect.GPUType, r.GPUType)
 	w.LoseText("folder", r.Dir)
 	var inChunks string
 	r.Native = slices.DeleteFunc(slices.Clone(r.Native), func(n job.Native) bool {
@@ -50,7 +50,7 @@ func write(r job.Request, facts dialect.Facts) dialect.Written {
 	}
 	writeArray(w, r.Array)
 	if len(r.After) > 0 {
-		w.Text("after", "-W ", "depend="+dialect.Dependencies(r.After, outcomes, "%s:%s", ","))
+		w.Text(dialect.After, "-W ", "depend="+dialect.Dependencies(r.After, outcomes, "%s:%s", ","))
 	}
 	w.Path(dialect.Output, "-o ", r.Output, tokens)
 	w.Path(dialect.Error, "-e ", r.Error, tokens)
@@ -102,7 +102,7 @@ func writeSelect(w *dialect.Written, r job.Request, natives string) {
 	}
 	items := append([]string{fmt.Sprint("select=", chunks)}, sized(w, r, chunks)...)
 	if t.Tasks > chunks {
-		items = append(items, fmt.Sprint("mpiprocs=", w.OnEachNode("tasks", job.Each(job.PerJob, t.Tasks), t.Tasks, chunks)))
+		items = append(items, fmt.Sprint("mpiprocs=", w.OnEachNode(dialect.Tasks, job.Each(job.PerJob, t.Tasks), t.Tasks, chunks)))
 	}
 	w.Add("-l %s%s", strings.Join(items, ":"), natives)
 	if r.Exclusive {
@@ -124,7 +124,7 @@ func writeTotals(w *dialect.Written, r job.Request) {
 		w.Lose(dialect.Nodes, "the site works the nodes out from the CPUs")
 	}
 	if r.Exclusive {
-		w.Lose("exclusive", "a job gets whole nodes only by asking for all their CPUs")
+		w.Lose(dialect.Exclusive, "a job gets whole nodes only by asking for all their CPUs")
 	}
 	if t.Scratch > 0 {
 		w.Add("-l jobfs=%s", spellSize(w.Size(dialect.Scratch, t.Scratch, job.KiB)))

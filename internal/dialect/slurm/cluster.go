@@ -3,7 +3,6 @@ package slurm
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,7 +17,9 @@ const NodeFormat = "%R|%c|%Z|%m|%G"
 
 // GivenBy lists the parts of a request that sbatch takes from these variables.
 var GivenBy = map[string]dialect.Field{
-	"SBATCH_ACCOUNT": dialect.Account, "SBATCH_PARTITION": dialect.Queue, "SBATCH_QOS": dialect.QOS, "SBATCH_TIMELIMIT": dialect.Time, "SBATCH_CONSTRAINT": "constraint",
+	"SBATCH_ACCOUNT": dialect.Account, "SBATCH_PARTITION": dialect.Queue, "SBATCH_QOS": dialect.QOS, "SBATCH_TIMELIMIT": dialect.Time, "SBATCH_CONSTRAINT": dialect.Constraint,
+	"SBATCH_JOB_NAME": dialect.Name, "SBATCH_OUTPUT": dialect.Output, "SBATCH_ARRAY_INX": dialect.Array, "SBATCH_GRES": dialect.GPUs, "SBATCH_GPUS": dialect.GPUs,
+	"SBATCH_GPUS_PER_NODE": dialect.GPUs, "SBATCH_MEM_PER_NODE": dialect.Mem, "SBATCH_MEM_PER_CPU": dialect.Mem, "SBATCH_MEM_PER_GPU": dialect.Mem,
 }
 
 // ParseVersion reads the output of sbatch --version, and returns "" if it cannot.
@@ -57,12 +58,7 @@ func ParseCluster(config, partitions, nodes string) (*site.Profile, error) {
 			continue
 		}
 		for _, n := range parseKinds(fields[1:]) {
-			if !slices.ContainsFunc(p.Nodes, func(old site.Node) bool { return old.Name == n.Name }) {
-				p.Nodes = append(p.Nodes, n)
-			}
-			if !slices.Contains(p.Queues[i].Nodes, n.Name) {
-				p.Queues[i].Nodes = append(p.Queues[i].Nodes, n.Name)
-			}
+			p.AddNode(&p.Queues[i], n)
 		}
 	}
 	slices.SortStableFunc(p.Nodes, func(a, b site.Node) int { return cmp.Compare(a.Memory, b.Memory) })
@@ -93,6 +89,9 @@ func parsePartition(line string) site.Queue {
 	if total := count("TotalNodes"); q.MaxNodes == 0 || total > 0 && total < q.MaxNodes {
 		q.MaxNodes = total
 	}
+	for key, open := range map[string]string{"State": "UP", "Hidden": "NO", "AllowGroups": "ALL", "AllowAccounts": "ALL", "RootOnly": "NO", "ReqResv": "NO", "PreemptMode": "OFF"} {
+		q.ByName = q.ByName || !q.Default && cmp.Or(keys[key], open) != open
+	}
 	if count("MinNodes") > 1 {
 		q.MinNodes = count("MinNodes")
 	}
@@ -106,7 +105,7 @@ func parsePartition(line string) site.Queue {
 func parseKinds(fields []string) (kinds []site.Node) {
 	number := func(text string) int { n, _ := dialect.Number(strings.TrimSuffix(text, "+")); return n }
 	n := site.Node{CPUs: number(fields[0]), Memory: site.Size(job.Size(number(fields[2])) * job.MiB), CPUIsThread: number(fields[1]) > 1}
-	if n.Name = fmt.Sprintf("%d CPUs, %s", n.CPUs, job.Size(n.Memory)); n.CPUIsThread {
+	if n.CPUIsThread {
 		n.Threads = number(fields[1])
 	}
 	total := n
@@ -114,12 +113,8 @@ func parseKinds(fields []string) (kinds []site.Node) {
 		if rest, ok := strings.CutPrefix(m[1], "gpu:"); ok {
 			kind := n
 			kind.GPUType, kind.GPUCount, _ = gpuCount(strings.ReplaceAll(rest, "no_consume:", ""))
-			kind.Name += strings.TrimRight(fmt.Sprintf(", %d GPUs %s", kind.GPUCount, kind.GPUType), " ")
 			kinds, total.GPUCount = append(kinds, kind), total.GPUCount+kind.GPUCount
 		}
-	}
-	if len(kinds) > 1 {
-		total.Name += fmt.Sprintf(", %d GPUs", total.GPUCount)
 	}
 	if len(kinds) != 1 {
 		kinds = append(kinds, total)

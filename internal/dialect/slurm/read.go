@@ -20,7 +20,7 @@ var Dialect = &dialect.Dialect{
 		dialect.JobID: {"SLURM_JOB_ID", "SLURM_JOBID"}, dialect.JobName: {"SLURM_JOB_NAME"}, dialect.SubmitDir: {"SLURM_SUBMIT_DIR"},
 		dialect.ArrayIndex: {"SLURM_ARRAY_TASK_ID"}, dialect.Hosts: {"SLURM_JOB_NODELIST", "SLURM_NODELIST"},
 	},
-	Read: read, CheckSteps: checkSteps, Copies: copies, Write: write,
+	Read: read, CheckSteps: checkSteps, Copies: copies, Write: write, Says: says, Cumulative: []string{"mail-type"}, Ways: ways,
 	MakesLogFolders: func(f dialect.Facts) bool { return f.Version != "" && !Older(f.Version, "23.02") },
 }
 

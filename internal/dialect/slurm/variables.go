@@ -27,14 +27,6 @@ var (
 	FirstNodeVariables = []string{"SLURM_JOB_GPUS"}
 )
 
-// TaskDefaults keep a task on its own node, unless the user has set them. Left alone, mpirun would
-// spread over the job and wait for ever behind the agents.
-var TaskDefaults = []string{
-	"OMPI_MCA_ras=^slurm", "OMPI_MCA_plm=^slurm", // Open MPI 4
-	"PRTE_MCA_ras=^slurm", "PRTE_MCA_plm=^slurm", // Open MPI 5
-	"HYDRA_RMK=user", "HYDRA_LAUNCHER=fork", // MPICH
-}
-
 // SrunGuard is an exported bash function that makes an srun inside a task's script fail at once in
 // this job, where it would wait for ever behind the agents. No variable does that: srun 22.05 does not
 // read SLURM_IMMEDIATE. It lets --overlap through, and the srun of any job that the task submits.

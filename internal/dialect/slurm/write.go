@@ -10,11 +10,11 @@ import (
 
 func write(r job.Request, _ dialect.Facts) dialect.Written {
 	w := dialect.Begin(keyword)
-	w.Text("name", "--job-name=", r.Name)
+	w.Text(dialect.Name, "--job-name=", r.Name)
 	w.Text(dialect.Account, "--account=", r.Account)
 	w.Text(dialect.Queue, "--partition=", strings.Join(r.Queues, ","))
 	w.Text(dialect.QOS, "--qos=", r.QOS)
-	w.Text("constraint", "--constraint=", r.Constraint)
+	w.Text(dialect.Constraint, "--constraint=", r.Constraint)
 	writeShape(w, r)
 	if r.Time == job.NoLimit {
 		w.Add("--time=UNLIMITED")
@@ -24,7 +24,7 @@ func write(r job.Request, _ dialect.Facts) dialect.Written {
 	if r.Array.Size() > 0 {
 		w.Add("--array=%s%s", r.Array.Indexes(), r.Array.Limit())
 	}
-	w.Text("after", "--dependency=", dialect.Dependencies(r.After, outcomes, "%s:%s", ","))
+	w.Text(dialect.After, "--dependency=", dialect.Dependencies(r.After, outcomes, "%s:%s", ","))
 	w.Text("folder", "--chdir=", r.Dir)
 	w.Path(dialect.Output, "--output=", r.Output, tokens)
 	w.Path(dialect.Error, "--error=", r.Error, tokens)
@@ -40,7 +40,7 @@ func writeShape(w *dialect.Written, r job.Request) {
 	if r.Chunks > 0 { // Slurm has none, but may spread tasks as freely
 		r.Tasks, r.TasksPerNode = r.Chunks, 0
 		if t.Tasks > int64(r.Chunks) {
-			w.Lose("tasks", "each chunk becomes one task, in place of %d", t.Tasks/int64(r.Chunks))
+			w.Lose(dialect.Tasks, "each chunk becomes one task, in place of %d", t.Tasks/int64(r.Chunks))
 		}
 		t.Tasks = int64(r.Chunks)
 	}

@@ -1,16 +1,22 @@
-// Package lsf recognises LSF. Inside a job, berth uses only the node that it is started on.
+// Package lsf is the client of LSF. It finds a job's hosts, and starts one agent on each.
 package lsf
 
 import (
 	"cmp"
 	"context"
 	"path/filepath"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
 
+	generic "berth/internal/dialect"
+	dialect "berth/internal/dialect/lsf"
 	"berth/internal/environ"
+	"berth/internal/gpu"
+	"berth/internal/job"
 	"berth/internal/proc"
 	"berth/internal/sched"
-	"berth/internal/sched/local"
-	"berth/internal/shell"
 )
 
 // Scheduler is LSF as seen from Env.
@@ -19,31 +25,83 @@ type Scheduler struct{ Env environ.Env }
 // Name implements [sched.Scheduler].
 func (Scheduler) Name() string { return "lsf" }
 
+func (s Scheduler) config() string {
+	return filepath.Join(cmp.Or(s.Env.Get("LSF_ENVDIR"), "/etc"), "lsf.conf")
+}
+
 // Presence implements [sched.Scheduler].
 func (s Scheduler) Presence() sched.Presence {
-	switch config := filepath.Join(cmp.Or(s.Env.Get("LSF_ENVDIR"), "/etc"), "lsf.conf"); {
+	switch {
 	case s.Env.Get("LSB_JOBID") != "":
 		return sched.InJob
-	case proc.Which(s.Env, "bsub") != "" && sched.IsFile(config):
+	case proc.Which(s.Env, "bsub") != "" && sched.IsFile(s.config()):
 		return sched.SetUp
 	}
 	return sched.Absent
 }
 
+// JobLife implements [sched.Scheduler].
+func (s Scheduler) JobLife(ctx context.Context, id string) proc.Life { return sched.LifeOf(ctx, s, id) }
+
+// LimitSignal implements [sched.Warner].
+func (Scheduler) LimitSignal() syscall.Signal { return syscall.SIGUSR2 }
+
 // Allocation implements [sched.Scheduler].
-func (s Scheduler) Allocation(context.Context) (*sched.Allocation, error) {
-	a := local.ThisMachine(s.Name(), s.Env.Get("LSB_JOBID"), s.Env)
-	if index := s.Env.Get("LSB_JOBINDEX"); index != "0" { // as it is outside arrays
-		a.Element = index
+func (s Scheduler) Allocation(ctx context.Context) (*sched.Allocation, error) {
+	a := &sched.Allocation{Scheduler: s.Name(), JobID: s.Env.Get("LSB_JOBID"), Queue: s.Env.Get("LSB_QUEUE"), Env: s.Env.WithDefaults(sched.KeepMPIHere("lsf")...)}
+	ref := job.Ref{ID: a.JobID, Index: job.NoIndex}
+	if index, _ := strconv.Atoi(s.Env.Get("LSB_JOBINDEX")); index > 0 { // it is 0 outside arrays
+		a.Element, ref.Index = strconv.Itoa(index), index
 	}
-	a.Warnings = []string{"in an LSF job berth uses only this node, with every GPU that it can see; name more nodes with --hosts"}
+	hosts := dialect.ParseHosts(s.Env.Get("LSB_MCPU_HOSTS"), cmp.Or(sched.ReadFile(s.Env.Get("LSB_DJOB_HOSTFILE")), s.Env.Get("LSB_HOSTS")))
+	if hosts == nil {
+		hosts, a.Warnings = []dialect.Host{{Name: sched.ThisHost()}}, []string{"LSF has listed no hosts, so only this one is used"}
+	}
+	// With IBM's Cluster System Manager the script runs on a shared launch node, which is listed first, with one slot.
+	jsrun := proc.Which(s.Env, "jsrun")
+	launchNode := len(hosts) > 1 && hosts[0].Slots == 1 && hosts[1].Slots > 1 && (jsrun != "" || s.Env.Has("CSM_ALLOCATION_ID"))
+	if launchNode {
+		hosts = hosts[1:]
+	}
+	j := s.ask(ctx, ref)
+	if a.Whole = j.Exclusive || launchNode; j.Limited {
+		a.End = time.Now().Add(j.Left)
+	}
+	for _, host := range hosts {
+		name := generic.ShortName(host.Name)
+		a.Nodes = append(a.Nodes, sched.Node{Name: name, Grant: &job.Grant{CPUs: host.Slots, GPUs: len(j.GPUs[name]), GPUIndexes: j.GPUs[name], Uncounted: j.GPUs == nil}})
+	}
+	if _, listed := a.Node(sched.ThisHost()); listed {
+		a.Here = sched.ThisHost()
+	} else if !launchNode {
+		a.Here = a.Nodes[0].Name
+	}
+	if len(hosts) == 1 && !launchNode {
+		return a, nil
+	}
+
+	// blaunch would copy this host's list of GPUs to the others.
+	env := s.Env.Without(gpu.Variables...).Without("CUDA_VISIBLE_DEVICES*")
+	remotes := []sched.Remote{func(place int, argv []string) []string { return sched.SSH(hosts[place].Name, argv) }}
+	if blaunch := proc.Which(s.Env, "blaunch"); blaunch != "" {
+		remotes = slices.Insert(remotes, 0, func(place int, argv []string) []string {
+			return append([]string{blaunch, "-n", "-no-shell", hosts[place].Name}, argv...)
+		})
+	}
+	if a.Launcher = sched.OneByOne(a.Nodes, a.Here, env, remotes...); launchNode && jsrun != "" {
+		a.Launcher = func(agent []string) []sched.Launch {
+			whole := []string{jsrun, "-n", strconv.Itoa(len(hosts)), "-r", "1", "-a", "1", "-c", "ALL_CPUS", "-g", "ALL_GPUS", "-b", "none"}
+			return []sched.Launch{{Argv: append(whole, agent...), Env: env, Nodes: a.Hosts()}}
+		}
+	}
 	return a, nil
 }
 
-// JobLife implements [sched.Scheduler].
-func (Scheduler) JobLife(context.Context, string) proc.Life { return proc.Unknown }
-
-// SubmitLine implements [sched.Scheduler].
-func (Scheduler) SubmitLine(line string) string {
-	return "bsub -n 4 -R 'span[hosts=1]' -gpu num=4:j_exclusive=yes -W 1:00 -o berth-%J.out " + shell.Quote("exec "+line)
+// ask returns nothing where the release lacks the fields, and then each host's own variable must tell.
+func (s Scheduler) ask(ctx context.Context, ref job.Ref) dialect.Job {
+	ctx, cancel := context.WithTimeout(ctx, sched.StatusLimit)
+	defer cancel()
+	out, _ := sched.Query(ctx, s.Env, "bjobs", "-o", dialect.JobFields, "-json", dialect.Dialect.Spell(ref))
+	j, _ := dialect.ParseJob(out)
+	return j
 }

@@ -1,15 +1,22 @@
-// Package pbs recognises PBS. Inside a job, berth uses only the node that it is started on.
+// Package pbs is the client of OpenPBS and PBS Professional. It finds a job's hosts, and starts one agent on each.
 package pbs
 
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
 
+	generic "berth/internal/dialect"
+	dialect "berth/internal/dialect/pbs"
 	"berth/internal/environ"
+	"berth/internal/gpu"
+	"berth/internal/job"
 	"berth/internal/proc"
 	"berth/internal/sched"
-	"berth/internal/sched/local"
-	"berth/internal/shell"
 )
 
 // Scheduler is PBS as seen from Env.
@@ -18,29 +25,101 @@ type Scheduler struct{ Env environ.Env }
 // Name implements [sched.Scheduler].
 func (Scheduler) Name() string { return "pbs" }
 
+func (s Scheduler) config() string { return cmp.Or(s.Env.Get("PBS_CONF_FILE"), "/etc/pbs.conf") }
+
 // Presence implements [sched.Scheduler].
 func (s Scheduler) Presence() sched.Presence {
 	switch {
 	case s.Env.Get("PBS_JOBID") != "" && s.Env.Get("PBS_NODEFILE") != "": // Slurm can imitate the first
 		return sched.InJob
-	case proc.Which(s.Env, "qsub") != "" && sched.IsFile(cmp.Or(s.Env.Get("PBS_CONF_FILE"), "/etc/pbs.conf")):
+	case proc.Which(s.Env, "qsub") != "" && sched.IsFile(s.config()):
 		return sched.SetUp
 	}
 	return sched.Absent
 }
 
-// Allocation implements [sched.Scheduler].
-func (s Scheduler) Allocation(context.Context) (*sched.Allocation, error) {
-	a := local.ThisMachine(s.Name(), s.Env.Get("PBS_JOBID"), s.Env)
-	a.Element = cmp.Or(s.Env.Get("PBS_ARRAY_INDEX"), s.Env.Get("PBS_ARRAYID"))
-	a.Warnings = []string{"in a PBS job berth uses only this node, with every GPU that it can see; name more nodes with --hosts"}
+// JobLife implements [sched.Scheduler].
+func (s Scheduler) JobLife(ctx context.Context, id string) proc.Life { return sched.LifeOf(ctx, s, id) }
+
+// Allocation implements [sched.Scheduler]. The node file has the hosts, and only the server knows what the job
+// holds on each.
+func (s Scheduler) Allocation(ctx context.Context) (*sched.Allocation, error) {
+	id := s.Env.Get("PBS_JOBID")
+	hosts := dialect.ParseNodeFile(sched.ReadFile(s.Env.Get("PBS_NODEFILE")))
+	var warnings []string
+	if hosts == nil {
+		hosts, warnings = []dialect.Host{{Name: sched.ThisHost()}}, []string{"$PBS_NODEFILE cannot be read or is empty, so only this host is used"}
+	}
+	tools := s.Env
+	if root := sched.Setting(s.config(), "PBS_EXEC"); root != "" { // a job's PATH often lacks it
+		tools = tools.With("PATH=" + tools.Get("PATH") + ":" + filepath.Join(root, "bin"))
+	}
+	a := &sched.Allocation{
+		Scheduler: s.Name(), JobID: id, Element: cmp.Or(s.Env.Get("PBS_ARRAY_INDEX"), s.Env.Get("PBS_ARRAYID")), Queue: s.Env.Get("PBS_O_QUEUE"),
+		Env: s.Env.WithDefaults(sched.KeepMPIHere("tm,pbs")...), NodeVariables: dialect.NodeVariables, Warnings: warnings,
+	}
+	if s.Env.Get("OMP_NUM_THREADS") == s.Env.Get("NCPUS") { // PBS's own, which would give each task a thread for every CPU
+		a.Env = a.Env.Without("OMP_NUM_THREADS")
+	}
+	j, err := ask(ctx, tools, id)
+	if err != nil {
+		a.Warnings = append(a.Warnings, fmt.Sprintf("cannot learn what PBS job %s holds on each host: %v", id, err))
+	}
+	a.End, a.Unlimited, a.Restart, a.Whole = j.End, j.Unlimited, j.Restart, j.Exclusive
+	for _, host := range hosts {
+		grant, stated := j.Grants[generic.ShortName(host.Name)]
+		if !stated {
+			grant = job.Grant{Uncounted: true}
+		}
+		a.Nodes = append(a.Nodes, sched.Node{Name: generic.ShortName(host.Name), Grant: &grant})
+	}
+	place, _ := strconv.Atoi(s.Env.Get("PBS_NODENUM")) // which counts hosts
+	a.Here = a.Nodes[min(max(place, 0), len(hosts)-1)].Name
+
+	// qsub -V carries the submitter's list of GPUs to every host.
+	var unset []string
+	for _, name := range gpu.Variables {
+		value, carried := j.Submitted[name]
+		if carried && value == s.Env.Get(name) {
+			a.Env = a.Env.Without(name)
+		}
+		if carried || err != nil && s.Env.Has(name) {
+			unset = append(unset, "-u", name)
+		}
+	}
+	if len(hosts) > 1 {
+		a.Launcher = sched.OneByOne(a.Nodes, a.Here, s.Env, remotes(tools, hosts, unset)...)
+	}
 	return a, nil
 }
 
-// JobLife implements [sched.Scheduler].
-func (Scheduler) JobLife(context.Context, string) proc.Life { return proc.Unknown }
+func ask(ctx context.Context, env environ.Env, id string) (dialect.Job, error) {
+	ctx, cancel := context.WithTimeout(ctx, sched.StatusLimit)
+	defer cancel()
+	out, err := sched.Query(ctx, env, "qstat", "-f", "-F", "json", id)
+	if err != nil {
+		return dialect.Job{}, err
+	}
+	return dialect.ParseJob(out, time.Local)
+}
 
-// SubmitLine implements [sched.Scheduler].
-func (Scheduler) SubmitLine(line string) string {
-	return "echo " + shell.Quote(`cd "$PBS_O_WORKDIR" && exec `+line) + " | qsub -V -l select=1:ngpus=4,walltime=1:00:00"
+// remotes are PBS's own launcher, if it is there, and then ssh. Neither passes on a variable, a folder or a stream,
+// so an agent learns all from its arguments and its connection.
+func remotes(env environ.Env, hosts []dialect.Host, unset []string) []sched.Remote {
+	var bare []string
+	if unset != nil {
+		bare = append([]string{"/usr/bin/env"}, unset...)
+	}
+	ssh := func(place int, argv []string) []string { return sched.SSH(hosts[place].Name, argv) }
+	if pbsdsh := proc.Which(env, "pbsdsh"); pbsdsh != "" {
+		return []sched.Remote{func(place int, argv []string) []string {
+			return slices.Concat([]string{pbsdsh, "-n", strconv.Itoa(hosts[place].Line), "--"}, bare, argv)
+		}, ssh}
+	}
+	if tmrsh := proc.Which(env, "pbs_tmrsh"); tmrsh != "" {
+		return []sched.Remote{func(place int, argv []string) []string {
+			return slices.Concat([]string{tmrsh, hosts[place].Name}, bare, argv)
+		}, ssh}
+	}
+	return []sched.Remote{ssh}
 }

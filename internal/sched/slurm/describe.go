@@ -3,7 +3,6 @@ package slurm
 import (
 	"context"
 	"fmt"
-	"time"
 
 	dialect "berth/internal/dialect/slurm"
 	"berth/internal/sched"
@@ -18,19 +17,11 @@ func (s Scheduler) Version(ctx context.Context) string {
 
 // Describe implements [sched.Describer].
 func (s Scheduler) Describe(ctx context.Context) (*site.Profile, error) {
-	env := s.Env.Without("SINFO_*", "SCONTROL_*")
-	var answers [3]string
-	for i, argv := range [][]string{
-		{"scontrol", "show", "config"}, {"scontrol", "--all", "--oneliner", "show", "partition"}, {"sinfo", "--all", "--exact", "--noheader", "--format=" + dialect.NodeFormat},
-	} {
-		var err error
-		if answers[i], err = sched.Query(ctx, env, argv[0], argv[1:]...); err != nil {
-			return nil, fmt.Errorf("cannot ask Slurm about the cluster: %w", err)
-		}
+	answers, err := sched.QueryAll(ctx, s.Env.Without("SINFO_*", "SCONTROL_*"),
+		"scontrol show config", "scontrol --all --oneliner show partition", "sinfo --all --exact --noheader --format="+dialect.NodeFormat)
+	if err != nil {
+		return nil, fmt.Errorf("cannot ask Slurm about the cluster: %w", err)
 	}
 	p, err := dialect.ParseCluster(answers[0], answers[1], answers[2])
-	if err == nil {
-		p.Live, p.Sources = true, []site.Source{{Title: "scontrol and sinfo", Date: time.Now().Format(time.DateOnly)}}
-	}
-	return p, err
+	return sched.Live(p, "scontrol and sinfo"), err
 }

@@ -1,4 +1,4 @@
-// Package slurm finds a Slurm job's allocation, and starts one agent on each of its nodes.
+// Package slurm is the client of Slurm. It finds a job's allocation, and starts one agent on each of its nodes.
 package slurm
 
 import (
@@ -10,7 +10,6 @@ import (
 	"berth/internal/environ"
 	"berth/internal/proc"
 	"berth/internal/sched"
-	"berth/internal/shell"
 )
 
 // Scheduler is Slurm as seen from Env.
@@ -24,21 +23,24 @@ func (s Scheduler) Presence() sched.Presence {
 	if s.Env.Get("SLURM_JOB_ID") != "" {
 		return sched.InJob
 	}
-	sbatch, err := filepath.EvalSymlinks(proc.Which(s.Env, "sbatch"))
-	if err != nil || !filepath.IsAbs(sbatch) {
-		return sched.Absent
-	}
-	configs := []string{
-		"/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf/slurm.conf",
-		filepath.Join(sbatch, "../../etc/slurm.conf"), // a build with a prefix of its own
-	}
-	if named := s.Env.Get("SLURM_CONF"); named != "" {
-		configs = []string{named}
-	}
-	if s.Env.Get("SLURM_CONF_SERVER") != "" || slices.ContainsFunc(configs, sched.IsFile) {
+	if proc.Which(s.Env, "sbatch") != "" && (s.Env.Get("SLURM_CONF_SERVER") != "" || s.config() != "") {
 		return sched.SetUp
 	}
 	return sched.Absent
+}
+
+// config returns the path of slurm.conf, or "".
+func (s Scheduler) config() string {
+	configs := []string{"/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf/slurm.conf"}
+	if named := s.Env.Get("SLURM_CONF"); named != "" {
+		configs = []string{named}
+	} else if sbatch, err := filepath.EvalSymlinks(proc.Which(s.Env, "sbatch")); err == nil && filepath.IsAbs(sbatch) {
+		configs = append(configs, filepath.Join(sbatch, "../../etc/slurm.conf")) // a build with a prefix of its own
+	}
+	if i := slices.IndexFunc(configs, sched.IsFile); i >= 0 {
+		return configs[i]
+	}
+	return ""
 }
 
 // JobLife implements [sched.Scheduler].
@@ -68,9 +70,4 @@ func lifeOf(state string) proc.Life {
 		return proc.Dead
 	}
 	return proc.Unknown
-}
-
-// SubmitLine implements [sched.Scheduler].
-func (Scheduler) SubmitLine(line string) string {
-	return "sbatch --nodes=1 --gpus-per-node=4 --cpus-per-gpu=4 --time=1:00:00 --wrap " + shell.Quote("exec "+line)
 }

@@ -3,7 +3,6 @@ package ssh
 
 import (
 	"errors"
-	"slices"
 	"strings"
 
 	"berth/internal/diag"
@@ -37,23 +36,12 @@ func Allocation(base *sched.Allocation, list string, env environ.Env) (*sched.Al
 			return nil, diag.Errorf("%s is not one of job %s's nodes, %s", host, base.JobID, hostlist.Compress(base.Hosts())).
 				Hint("leave --hosts out to use the job's nodes")
 		}
-		if short, _, _ := strings.Cut(host, "."); host == "localhost" || short == sched.ThisHost() {
+		if short, _, _ := strings.Cut(host, "."); host == "localhost" || short == sched.ThisHost() || inJob && node.Name == base.Here {
 			a.Here = host
 		}
 		node.Name, seen[host] = host, true
 		a.Nodes = append(a.Nodes, node)
 	}
-	a.Launcher = func(agent []string) []sched.Launch {
-		launches := make([]sched.Launch, len(a.Nodes))
-		for i, node := range a.Nodes {
-			remote := slices.Concat([]string{"exec"}, agent, []string{"--" + sched.NodeFlag + "=" + node.Name})
-			launches[i] = sched.Launch{
-				Argv:  []string{"ssh", "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", node.Name, shell.Join(remote)},
-				Env:   env,
-				Nodes: []string{node.Name},
-			}
-		}
-		return launches
-	}
+	a.Launcher = sched.OneByOne(a.Nodes, "", env, func(place int, argv []string) []string { return sched.SSH(a.Nodes[place].Name, argv) })
 	return &a, nil
 }

@@ -1,0 +1,156 @@
+// Package batch is the process that a generated script becomes. It runs the job's command, so that a job ends
+// alike under every scheduler, and marks in the job's record how it did.
+package batch
+
+import (
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"berth/internal/diag"
+	"berth/internal/environ"
+	"berth/internal/job"
+	"berth/internal/ledger"
+	"berth/internal/proc"
+	"berth/internal/sched"
+)
+
+// Job is one run of a job, or of an element.
+type Job struct {
+	Record *ledger.Record // or nil
+	Index  int
+	Env    environ.Env
+	// LimitSignal is the scheduler's own for the time limit, or 0.
+	LimitSignal syscall.Signal
+	// Grace is how long a stopped job's processes have. A scheduler may kill them sooner.
+	Grace time.Duration
+	Say   func(format string, args ...any)
+}
+
+const (
+	// A scheduler signals all processes at once, so the command may end a moment before this one hears why.
+	signalLag = 100 * time.Millisecond
+	// leftoverGrace is for what the command leaves behind, such as a tee that is still writing.
+	leftoverGrace = time.Second
+	// A signal this near the limit is taken to be for that, as the scheduler's clock starts a little before the script.
+	nearLimit = 5 * time.Second
+)
+
+// Run runs argv, and returns the job's exit code. That of a job that was stopped is never 0, or it would release
+// those that wait for its success.
+func (j Job) Run(argv []string) (int, error) {
+	stops := []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, j.LimitSignal}
+	signals := make(chan os.Signal, 8)
+	signal.Notify(signals, append(stops[:4:4], syscall.SIGUSR1, syscall.SIGUSR2)...)
+	if j.Record != nil && j.Record.Doomed() { // PBS takes an array for a success whatever its elements did
+		j.Say("this job does not run, as %s", job.NeverRan)
+		j.mark(ledger.Ending{Status: job.Status{State: job.IsCancelled, Reason: job.NeverRan}})
+		return 1, nil
+	}
+	limit := j.begin()
+	supervisor, err := proc.NewSupervisor()
+	if err != nil {
+		return 0, err
+	}
+	family, err := j.start(supervisor, argv, limit)
+	if err != nil {
+		j.Say("cannot run %s: %v", argv[0], diag.Cause(err))
+		return j.End(proc.FailureCode(err)), nil
+	}
+
+	var stop syscall.Signal
+	var late <-chan time.Time
+	exited, lagged := family.Exited(), (<-chan time.Time)(nil)
+	for waiting := true; waiting; {
+		select {
+		case s := <-signals:
+			if !slices.Contains(stops, s) {
+				family.Signal(s.(syscall.Signal))
+			} else if stop == 0 { // schedulers repeat themselves
+				stop, late = s.(syscall.Signal), time.After(j.Grace)
+				j.stopped(stop, limit)
+				family.SignalGroup(syscall.SIGTERM)
+			}
+		case <-exited:
+			exited, lagged = nil, time.After(signalLag)
+		case <-lagged:
+			waiting = false
+		case <-late:
+			supervisor.EndAll(0, nil)
+			return 128 + int(stop), nil
+		}
+	}
+	code, _ := family.Status()
+	if stop == 0 {
+		family.WaitGroup(leftoverGrace)
+		supervisor.EndAll(leftoverGrace, nil)
+		return j.End(code), nil
+	}
+	family.WaitGroup(j.Grace) // a shell dies at once, while what it started is still saving its work
+	supervisor.EndAll(leftoverGrace, nil)
+	if code == 0 || code == 128+int(syscall.SIGTERM) {
+		code = 128 + int(stop)
+	}
+	return code, nil
+}
+
+// begin marks the start, and returns the time of the limit, or zero.
+func (j Job) begin() (limit time.Time) {
+	if j.Record == nil {
+		return limit
+	}
+	j.warn(j.Record.Start(j.Index))
+	if j.Record.Limit > 0 {
+		limit = proc.Began().Add(time.Duration(j.Record.Limit) * time.Second)
+	}
+	return limit
+}
+
+func (j Job) start(supervisor *proc.Supervisor, argv []string, limit time.Time) (*proc.Family, error) {
+	env := j.Env.Without(proc.MarkVariable)
+	if !limit.IsZero() {
+		env = env.WithDefaults(sched.EndsAt(limit))
+	}
+	null, err := os.Open(os.DevNull)
+	if err != nil {
+		return nil, err
+	}
+	defer null.Close()
+	// The shell finds the program, says why if it cannot, and runs a script that has no #!.
+	argv = append([]string{"/bin/bash", "-c", `exec -- "$@"`, "berth"}, argv...)
+	return supervisor.Start(proc.Command{Path: argv[0], Argv: argv, Env: env, Files: []uintptr{null.Fd(), 1, 2}, Attached: true})
+}
+
+// stopped marks the ending at once, as SIGKILL may come before the command has ended.
+func (j Job) stopped(by syscall.Signal, limit time.Time) {
+	e := ledger.Ending{Status: job.Status{State: job.IsCancelled, Reason: "it was stopped by " + unix.SignalName(by)}, Signal: unix.SignalName(by)}
+	if by == j.LimitSignal || !limit.IsZero() && time.Until(limit) < min(nearLimit, time.Since(proc.Began())/10) {
+		e.State, e.Reason = job.IsTimeout, job.OutOfTime
+	}
+	j.Say("stopping the job: %s", e.Reason)
+	j.mark(e)
+}
+
+// End marks a job that has ended by itself, and returns its code.
+func (j Job) End(code int) int {
+	var e ledger.Ending
+	e.Exited(code)
+	j.mark(e)
+	return code
+}
+
+func (j Job) mark(e ledger.Ending) {
+	if j.Record != nil {
+		j.warn(j.Record.End(j.Index, e))
+	}
+}
+
+func (j Job) warn(err error) {
+	if err != nil {
+		j.Say("cannot write to the job's record, so only the scheduler will know how it ends: %v", diag.Cause(err))
+	}
+}

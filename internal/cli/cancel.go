@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"berth/internal/diag"
+	"berth/internal/job"
+	"berth/internal/ledger"
+)
+
+func (a *app) cancelCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "cancel JOB...",
+		Short: "End jobs, or take them out of the queue",
+		Long: `  berth cancel 4711
+  berth cancel 4712_3
+
+A running job gets SIGTERM, and some seconds to save its work. One that has already ended is left as it is.`,
+		RunE: func(cmd *cobra.Command, ids []string) error {
+			if len(ids) == 0 {
+				return diag.Errorf("there is no job to cancel").Hint("name it by its id; berth status lists them")
+			}
+			d, err := a.openDesk()
+			if err != nil {
+				return err
+			}
+			targets, err := d.targets(ids)
+			if err != nil {
+				return err
+			}
+			return d.cancel(cmd.Context(), targets)
+		},
+	}
+}
+
+func (d *desk) cancel(ctx context.Context, targets []ledger.Target) error {
+	var going []ledger.Target
+	var code exitCode
+	names := []string{}
+	for i, r := range d.look(ctx, targets, d.Every) {
+		switch name := d.spell(r.Ref); {
+		case r.Final && r.State == job.IsUnknown && r.Record.Folder() == "":
+			d.Error(diag.Errorf("there is no job %s", name).Hint("berth status lists those that berth has submitted"))
+			code = exitUsage
+		case r.Final:
+			d.Say("job %s has already ended: %s", name, describeStatus(r.Status))
+		default:
+			going, names = append(going, targets[i]), append(names, name)
+		}
+	}
+	if going != nil {
+		if err := d.Cancel(ctx, going); err != nil {
+			return diag.Errorf("the cancel may not have worked: %w", err).Hint("berth status tells, and cancelling twice does no harm")
+		}
+		d.Say("cancelled %s", diag.List(names, 20))
+	}
+	if d.json {
+		return cmp.Or(d.JSON(map[string]any{"cancelled": names}), error(code))
+	}
+	return code
+}

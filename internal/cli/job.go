@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"berth/internal/batch"
+	"berth/internal/environ"
+	"berth/internal/job"
+	"berth/internal/ledger"
+	"berth/internal/proc"
+	"berth/internal/sched"
+	"berth/internal/sched/local"
+)
+
+// clusterGrace is longer than any scheduler's own wait before SIGKILL.
+const clusterGrace = 15 * time.Minute
+
+// jobCommand is what a generated script ends in.
+func (a *app) jobCommand() *cobra.Command {
+	var name string
+	cmd := &cobra.Command{
+		Use:    "job [--script NAME] -- COMMAND...",
+		Short:  "Be a job's first process; berth submit writes this itself",
+		Hidden: true,
+		RunE: func(_ *cobra.Command, argv []string) error {
+			surviveBrokenPipes()
+			j := batch.Job{Say: a.Say, Grace: clusterGrace}
+			j.Record, j.Index = a.ownRecord()
+			scheduler, _ := a.chooseScheduler() // a fault in the configuration must not stop a job that has waited its turn
+			if warner, ok := scheduler.(sched.Warner); ok {
+				j.LimitSignal = warner.LimitSignal()
+			} else if scheduler != nil && scheduler.Name() == localName {
+				j.Grace = local.Grace
+			}
+			j.Env = withBerthOnPath(a.env, cmp.Or(j.Record, &ledger.Record{}).Folder())
+			if name != "" {
+				dir, err := os.MkdirTemp("", "berth-")
+				if err == nil {
+					defer func() { _ = os.RemoveAll(dir) }()
+					argv, err = spool(filepath.Join(dir, filepath.Base(name)), a.stdin, argv)
+				}
+				if err != nil {
+					a.Say("cannot save the job's script: %v", err)
+					return exitCode(j.End(int(exitUsage)))
+				}
+			}
+			if len(argv) == 0 {
+				return errors.New("there is nothing to run")
+			}
+			code, err := j.Run(argv)
+			return cmp.Or(err, error(exitCode(code)))
+		},
+	}
+	cmd.Flags().StringVar(&name, "script", "", "run standard input as a script with this name")
+	return cmd
+}
+
+// spool saves a script, and returns the command that runs it. That reads the #! itself, as the folder may allow no programs.
+func spool(path string, in io.Reader, args []string) ([]string, error) {
+	text, err := io.ReadAll(in)
+	if err != nil {
+		return nil, err
+	}
+	argv := []string{"/bin/bash"}
+	if line, ok := strings.CutPrefix(strings.SplitN(string(text), "\n", 2)[0], "#!"); ok && strings.TrimSpace(line) != "" {
+		argv = strings.Fields(line)
+	}
+	return append(append(argv, path), args...), os.WriteFile(path, text, 0o700)
+}
+
+// withBerthOnPath has "berth" mean this program. Its folder may hold other programs too, and it may have another name,
+// so if there is a linkDir a link goes there.
+func withBerthOnPath(env environ.Env, linkDir string) environ.Env {
+	own, _ := os.Stat(self())
+	if found, err := os.Stat(proc.Which(env, "berth")); err == nil && os.SameFile(own, found) {
+		return env
+	}
+	dir := filepath.Dir(self())
+	if linkDir != "" {
+		link := filepath.Join(linkDir, "bin", "berth")
+		_, _ = os.Mkdir(filepath.Dir(link), 0o700), os.Symlink(self(), link) // another element may have been first
+		if exists(link) {
+			dir = filepath.Dir(link)
+		}
+	}
+	return env.With("PATH=" + dir + ":" + cmp.Or(env.Get("PATH"), "/usr/bin:/bin"))
+}
+
+const runnerCommand = "local-runner"
+
+// localRunnerCommand serves one job of the local scheduler.
+func (a *app) localRunnerCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    runnerCommand + " DIR",
+		Short:  "Run a job on this machine; berth submit starts this itself",
+		Hidden: true,
+		Args:   cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			end, err := local.Serve(args[0], a.env, func(why string) { a.Say("%s", why) })
+			if err == nil && end.State == job.IsTimeout {
+				a.Say("%s", end.Reason)
+			}
+			return cmp.Or(err, error(codeOf(end)))
+		},
+	}
+}

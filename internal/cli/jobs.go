@@ -1,0 +1,157 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"time"
+
+	"berth/internal/diag"
+	"berth/internal/dialect"
+	"berth/internal/dialect/berth"
+	"berth/internal/job"
+	"berth/internal/ledger"
+	"berth/internal/sched"
+	"berth/internal/site"
+	"berth/internal/submit"
+)
+
+// leastPoll is the time between a user's questions to a scheduler, where the site sets none.
+const leastPoll = 2 * time.Second
+
+// desk is what the commands that submit and follow jobs share.
+type desk struct {
+	*app
+	ledger.Tracker
+	backend sched.Scheduler
+	profile *site.Profile // or nil
+}
+
+// stateDir is the folder for a cluster's jobs, or "" for a user with no home.
+func (a *app) stateDir(s sched.Scheduler, names ...string) string {
+	root := a.env.Get("XDG_STATE_HOME")
+	if home := a.env.Get("HOME"); !filepath.IsAbs(root) && filepath.IsAbs(home) {
+		root = filepath.Join(home, ".local", "state")
+	}
+	if !filepath.IsAbs(root) {
+		return ""
+	}
+	return filepath.Join(root, "berth", s.Name()+"-"+url.PathEscape(s.Cluster()), filepath.Join(names...))
+}
+
+// openDesk picks the scheduler that takes jobs. A site that is named has its own, unless a flag names another.
+func (a *app) openDesk() (d *desk, err error) {
+	d = &desk{app: a}
+	if d.backend, err = a.chooseScheduler(); err != nil {
+		return nil, err
+	}
+	if d.profile, err = a.loadSite(a.library()); err != nil {
+		return nil, err
+	}
+	if p := d.profile; p != nil && p.Scheduler != "" && p.Scheduler != d.backend.Name() {
+		named, _, _ := a.chosenSite() // loadSite has read it
+		if forced, _, _ := a.chosenScheduler(); a.scheduler == "" && a.site != "" || forced == "" && named != "" {
+			d.backend, _ = a.schedulerNamed(p.Scheduler)
+		} else {
+			d.profile = nil
+		}
+	}
+	d.Client, d.Dir = d.backend, a.stateDir(d.backend)
+	if !d.isLocal() {
+		d.Every = cmp.Or(time.Duration(cmp.Or(d.profile, &site.Profile{}).Poll), leastPoll)
+	}
+	return d, nil
+}
+
+func (d *desk) isLocal() bool { return d.backend.Name() == localName }
+
+func (d *desk) ownDialect() *dialect.Dialect {
+	return cmp.Or(dialectNamed(d.backend.Name()), berth.Dialect)
+}
+
+// targets looks up the jobs that the user has named.
+func (d *desk) targets(ids []string) (targets []ledger.Target, err error) {
+	for _, id := range ids {
+		ref, ok := job.ParseRef(id)
+		if !ok {
+			return nil, diag.Errorf("%q is not a job's id", id).Hint("berth status lists them; an element of an array is written 75_3 or 75[3]")
+		}
+		t := ledger.Target{Record: d.Find(ref.ID), Index: ref.Index}
+		if t.Folder() != "" && !t.Known().Only(t.Index) {
+			return nil, diag.Errorf("job %s has no element %d", t.ID, t.Index).Hint("its indexes are %s", cmp.Or(t.Array, "none, as it is no array"))
+		}
+		targets = append(targets, t)
+	}
+	return targets, nil
+}
+
+// latest returns nil if there is none.
+func (d *desk) latest() *ledger.Record {
+	for r := range d.All {
+		return r
+	}
+	return nil
+}
+
+func records(targets []ledger.Target) (all []*ledger.Record) {
+	for _, t := range targets {
+		all = append(all, t.Record)
+	}
+	return all
+}
+
+// narrow keeps each report to its target's element.
+func narrow(reports []*ledger.Report, targets []ledger.Target) []*ledger.Report {
+	for i, r := range reports {
+		if !r.Only(targets[i].Index) {
+			r.Status, r.Parts, r.Final = job.Status{Ref: job.Ref{ID: r.ID, Index: targets[i].Index}, State: job.IsUnknown, Reason: "the job has no such element"}, nil, true
+		}
+	}
+	return reports
+}
+
+// look asks once, unless an answer no older than age is at hand.
+func (d *desk) look(ctx context.Context, targets []ledger.Target, age time.Duration) []*ledger.Report {
+	return narrow(d.Look(ctx, records(targets), time.Now().Add(-age)), targets)
+}
+
+// follow calls see with each look, until all the jobs have ended. It gives up if the scheduler cannot be asked for
+// as long as patience, and reports whether it has.
+func (d *desk) follow(ctx context.Context, targets []ledger.Target, patience time.Duration, see func([]*ledger.Report) error) (gaveUp bool, err error) {
+	var troubled time.Time
+	d.Follow(ctx, records(targets), func(reports []*ledger.Report) bool {
+		going, trouble := false, ""
+		for _, r := range narrow(reports, targets) {
+			if !r.Final {
+				going, trouble = true, cmp.Or(trouble, r.Trouble)
+			}
+		}
+		if trouble == "" {
+			troubled = time.Time{}
+		} else if troubled.IsZero() {
+			troubled = time.Now()
+			d.Warn(fmt.Sprintf("%s; berth goes on asking for %s", trouble, job.Plainly(patience)))
+		}
+		err, gaveUp = see(reports), trouble != "" && time.Since(troubled) >= patience
+		return going && !gaveUp && err == nil
+	})
+	return gaveUp, err
+}
+
+// ownRecord returns that of the job that this process is in, or nil, and the element's index.
+func (a *app) ownRecord() (*ledger.Record, int) {
+	r, _ := ledger.Load(a.env.Get(ledger.Variable)) // a node may not see the home folder
+	index := job.NoIndex
+	if r != nil && r.Array != "" {
+		_, _ = fmt.Sscan(a.env.Get(submit.IndexVariable), &index) // a native script has none
+	}
+	return r, index
+}
+
+func self() string {
+	path, _ := os.Executable() // without /proc nothing else works either
+	return path
+}

@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+
+	"berth/internal/coord"
+	"berth/internal/diag"
+	"berth/internal/job"
+	"berth/internal/journal"
+	"berth/internal/ledger"
+)
+
+// jobForLogs returns the job that the arguments mean, or nil if they mean a run. With none, that is the latest job,
+// unless a run has been started by hand since, or the options ask for tasks and there is a run here.
+func (a *app) jobForLogs(args []string, ofTasks bool) (*desk, *ledger.Target, error) {
+	if len(args) > 0 {
+		if _, isID := job.ParseRef(args[0]); !isID || len(args) > 1 || journal.Folder(args[0]).Claimed(1) {
+			return nil, nil, nil
+		}
+	}
+	d, err := a.openDesk()
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(args) == 1 {
+		targets, err := d.targets(args)
+		if err != nil {
+			return nil, nil, err
+		} else if targets[0].Folder() == "" {
+			return nil, nil, diag.Errorf("berth has no record of a job %s, and no run is in a folder of that name", args[0]).Hint("berth status --all lists the jobs that it has submitted")
+		}
+		return d, &targets[0], nil
+	}
+	latest := d.latest()
+	if latest == nil {
+		return nil, nil, nil
+	}
+	byHand := coord.Runs(func(c journal.Claim) bool {
+		return ofTasks && latest.Runs(job.NoIndex) == nil || c.Time.After(latest.Submitted) && c.Job == ""
+	})
+	if byHand != nil {
+		return nil, nil, nil
+	}
+	return d, &ledger.Target{Record: latest, Index: job.NoIndex}, nil
+}
+
+// runOf returns the folder of the job's run. With follow it waits for one to begin.
+func (d *desk) runOf(ctx context.Context, t ledger.Target, follow bool) (journal.Folder, error) {
+	if follow && t.Runs(t.Index) == nil {
+		_, _ = d.follow(ctx, []ledger.Target{t}, defaultPatience, func([]*ledger.Report) error {
+			if t.Runs(t.Index) != nil {
+				return io.EOF // which ends the following
+			}
+			return nil
+		})
+	}
+	switch runs := t.Runs(t.Index); len(runs) {
+	case 0:
+		return "", diag.Errorf("job %s has begun no berth run, and so has no tasks", t.ID).Hint("berth logs %s prints its log", t.ID)
+	case 1:
+		return journal.Folder(runs[0]), nil
+	default:
+		return "", diag.Errorf("each element of job %s has a run of its own", t.ID).Hint("name one, as in %s_%d", job.Number(t.ID), t.Indexes()[0])
+	}
+}
+
+// A tail prints what is new in a job's logs.
+type tail struct {
+	*desk
+	ledger.Target
+	read     map[string]int64
+	finished map[int]bool
+	last     string
+}
+
+func (d *desk) printJobLogs(ctx context.Context, target ledger.Target, follow bool) error {
+	if target.Log == "" {
+		return diag.Errorf("job %s names no file for its output, so the scheduler mails it", target.ID).Hint("submit with --output PATH")
+	}
+	t := &tail{desk: d, Target: target, read: map[string]int64{}, finished: map[int]bool{}}
+	report := target.Known()
+	report.Only(target.Index)
+	var err error
+	if !follow {
+		err = t.print(report, true)
+	} else {
+		said := false
+		_, err = d.follow(ctx, []ledger.Target{target}, defaultPatience, func(reports []*ledger.Report) error {
+			if report = reports[0]; report.State == job.IsPending && !said && t.last == "" {
+				said = true
+				d.Say("job %s: %s", target.ID, describeStatus(report.Status))
+			}
+			return t.print(report, report.Final)
+		})
+	}
+	if err == nil && t.last == "" && !follow {
+		report = d.look(ctx, []ledger.Target{target}, d.Every)[0]
+	}
+	switch {
+	case err == nil && t.last == "":
+		d.Say("job %s has no output; it is %s", target.ID, describeStatus(report.Status))
+	case err == nil && follow:
+		d.Say("job %s: %s", target.ID, describeStatus(report.Status))
+	}
+	return err
+}
+
+// print reads the logs of the parts that may have written, or with all set of every part.
+func (t *tail) print(report *ledger.Report, all bool) error {
+	for _, part := range report.Parts {
+		if !all && (t.finished[part.Index] || part.State == job.IsPending && len(report.Parts) > 1) {
+			continue
+		}
+		paths := []string{t.Path(t.Log, part.Index)}
+		// The scheduler's own file tells why a job has no log. For a native script it is the standard error.
+		if t.Report != "" && (!t.Marked || part.State.Over() && !exists(paths[0])) {
+			paths = append(paths, t.Path(t.Report, t.Ref(part.Index).Index))
+		}
+		for _, path := range slices.Compact(paths) {
+			if err := t.printFile(path, len(report.Parts)+len(paths) > 2); err != nil {
+				return err
+			}
+		}
+		t.finished[part.Index] = part.State.Over()
+	}
+	return nil
+}
+
+func (t *tail) printFile(path string, oneOfSeveral bool) error {
+	file, err := os.Open(path) // afresh, which on NFS is what shows another host's writes
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("cannot read %s: %w", path, diag.Cause(err))
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil
+	} else if info.Size() < t.read[path] { // a requeued native job starts it again
+		t.read[path] = 0
+	}
+	for buf := make([]byte, 64<<10); ; {
+		n, err := file.ReadAt(buf, t.read[path])
+		if n == 0 {
+			if errors.Is(err, io.EOF) {
+				return nil
+			}
+			return fmt.Errorf("cannot read %s: %w", path, diag.Cause(err))
+		}
+		if path != t.last && oneOfSeveral && !t.json {
+			t.Say("%s:", path)
+		}
+		if t.read[path], t.last = t.read[path]+int64(n), path; t.json {
+			err = t.JSON(map[string]any{"job": t.ID, "file": path, "text": string(buf[:n])})
+		} else {
+			err = t.Pass(t.Out, buf[:n])
+		}
+		if err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,253 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/sys/unix"
+
+	"berth/internal/check"
+	"berth/internal/diag"
+	"berth/internal/dialect"
+	"berth/internal/dialect/berth"
+	"berth/internal/dialect/slurm"
+	"berth/internal/environ"
+	"berth/internal/gpu"
+	"berth/internal/job"
+	"berth/internal/ledger"
+	"berth/internal/probe"
+	"berth/internal/proc"
+	"berth/internal/sched/local"
+	"berth/internal/site"
+	"berth/internal/softenv"
+	"berth/internal/submit"
+)
+
+// ordering is the asking for a job, by berth submit or berth shell.
+type ordering struct {
+	*desk
+	given [][2]string
+	force bool
+
+	flags, defaults job.Request
+	dir             string
+	dialect         *dialect.Dialect
+	checker         *check.Checker
+	facts           dialect.Facts
+	cluster         *site.Profile // the profile, or what the scheduler says, or an empty one
+	storage         string
+}
+
+var requestFlags = []struct {
+	name, usage string
+	batchOnly   bool
+}{
+	{"gpus", "ask for `N` GPUs in all", false},
+	{"time", "set the limit to `DURATION`, such as 90m or 2h", false},
+	{"nodes", "ask for `N` nodes (default the fewest that hold the job)", false},
+	{"gpus-per-node", "ask for `N` GPUs on each node", false},
+	{"gpu-type", "ask for GPUs of this `TYPE`, such as a100", false},
+	{"cpus", "ask for `N` CPUs in all (default those that go with the GPUs)", false},
+	{"mem", "ask for `SIZE` of memory on each node (default the GPUs' part)", false},
+	{"scratch-size", "ask for `SIZE` of each node's own disk", false},
+	{"exclusive", "ask for whole nodes", false},
+	{"queue", "use the queue or partition with this `NAME` (default the cheapest that fits)", false},
+	{"qos", "use the QOS with this `NAME`", false},
+	{"account", "charge the account or project with this `NAME`", false},
+	{"name", "give the job a `NAME` (default its program's)", false},
+	{"module", "load the module with this `NAME` first; may be repeated", false},
+	{"conda", "activate the environment with this `NAME` or path first", false},
+	{"array", "run once for each of the `INDEXES`, such as 0-9 or 1,5,7%2, with $BERTH_ARRAY_INDEX set", true},
+	{"after", "start only once the `JOB` has succeeded; may be repeated", true},
+	{"output", "append to the log at `PATH`, which may hold {name}, {job} and {index} (default {name}-{job}.log)", true},
+	{"native", "pass an `OPTION` of the scheduler's own, as in --native=--reservation=x or --native 'pbs:-l site=x'", false},
+	{"container", "", true}, {"continue", "", true},
+}
+
+func (o *ordering) addFlags(flags *pflag.FlagSet, batch bool) {
+	for _, f := range requestFlags {
+		if f.batchOnly && !batch {
+			continue
+		}
+		flag := flags.VarPF(&parsed{parse: func(text string) error { o.given = append(o.given, [2]string{f.name, text}); return nil }}, f.name, "", f.usage)
+		if flag.Hidden = f.usage == ""; f.name == "exclusive" {
+			flag.Value, flag.NoOptDefVal = switchFlag{flag.Value}, "true"
+		}
+	}
+	flags.BoolVar(&o.force, "force", false, "go on in spite of the errors that the check finds")
+}
+
+// open reads the flags, and learns what it can of the site.
+func (o *ordering) open(ctx context.Context, a *app) (err error) {
+	if o.flags, err = berth.ReadFlags(o.given); err != nil {
+		return err
+	}
+	if o.dir, err = os.Getwd(); err != nil {
+		return fmt.Errorf("cannot tell which folder this is: %w", diag.Cause(err))
+	}
+	if o.desk, err = a.openDesk(); err != nil {
+		return err
+	}
+	if o.checker, err = a.checkerAt(ctx, o.profile); err != nil {
+		return err
+	}
+	o.dialect = o.ownDialect()
+	return o.learnSite()
+}
+
+func (o *ordering) learnSite() (err error) {
+	installed := o.checker.Installed(o.dialect)
+	o.checker.Target, o.cluster = o.dialect, cmp.Or(o.profile, installed.Profile, &site.Profile{})
+	o.facts = check.Facts(o.cluster, installed)
+	if o.isLocal() {
+		return nil
+	}
+	c, err := o.config()
+	mine := c.Sites[o.cluster.Key]
+	o.storage = cmp.Or(o.env.Get("BERTH_STORAGE"), mine.Storage, c.Storage)
+	o.defaults.Account = cmp.Or(mine.Account, c.Account)
+	if o.dialect == slurm.Dialect {
+		o.defaults = o.defaults.With(slurm.Defaults(o.env))
+	}
+	o.defaults.Account = cmp.Or(o.env.Get("BERTH_ACCOUNT"), o.defaults.Account)
+	return err
+}
+
+func (o *ordering) title() string {
+	if o.isLocal() {
+		return "this machine"
+	}
+	return o.dialect.Title
+}
+
+// plan fits the request to the site, says what that came to, and stops on errors.
+func (o *ordering) plan(asked job.Request, w submit.Work) (*submit.Plan, submit.Setting, error) {
+	setting := o.setting(asked)
+	if asked.Container != "" || asked.Continue > 0 {
+		return nil, setting, diag.Errorf("this version of berth cannot honour --container or --continue").Hint("leave it out; for a container, put its runtime before the command")
+	}
+	if o.isLocal() {
+		if err := o.fitHere(&asked); err != nil {
+			return nil, setting, err
+		}
+	}
+	plan, err := o.place(setting).Plan(asked, w)
+	if err != nil {
+		return nil, setting, err
+	}
+	if o.isLocal() {
+		plan.Verdict.Job = nil
+	} else if plan.Filled != nil {
+		o.Say("filled in: %s", strings.Join(plan.Filled, ", "))
+	}
+	if j := plan.Verdict.Job; j != nil && j.Time() == 0 {
+		o.Say("with no --time, the job gets its queue's default")
+	}
+	o.warnAll(plan.Warnings)
+	for _, refusal := range plan.Refusals {
+		o.Error(errors.New(refusal))
+	}
+	var hints []string
+	if plan.Nearest != "" {
+		hints = append(hints, "the nearest request that would work has "+plan.Nearest)
+	}
+	if plan.Refused() && slices.Contains(o.cluster.Required, string(dialect.Account)) && plan.Request.Account == "" {
+		hints = append(hints, "give --account, or put account = \"NAME\" in "+o.configPath())
+	}
+	return plan, setting, o.verdict(plan.Verdict, plan.Refused(), hints...)
+}
+
+func (o *ordering) place(s submit.Setting) *submit.Place {
+	p := &submit.Place{Dialect: o.dialect, Site: o.cluster, Facts: o.facts, Check: o.checker.Check, Storage: o.storage, AsAsked: o.isLocal()}
+	for _, path := range slices.Concat([]string{s.Dir, s.Berth, o.Dir, s.CondaProgram, o.env.Get("CONDA_PREFIX"), o.env.Get("VIRTUAL_ENV")}, s.ModulePaths) {
+		resolved, _ := filepath.EvalSymlinks(path) // it may not be on this machine
+		p.Paths = append(p.Paths, path+"/", resolved+"/")
+	}
+	return p
+}
+
+// fitHere holds a request against this machine.
+func (o *ordering) fitHere(r *job.Request) error {
+	node, err := probe.Here(local.Pool(o.env), nil, probe.Options{})
+	if err != nil {
+		return err
+	}
+	have, gpus := int64(len(node.GPUs.Devices)), r.Totals().GPUs
+	switch {
+	case r.Nodes > 1:
+		return diag.Errorf("the job asks for %d nodes, and with no scheduler there is only this machine", r.Nodes).Hint("the nearest request that would work has --nodes 1")
+	case gpus > have:
+		return diag.Errorf("the job asks for %s, and this machine has %d", diag.Count(gpus, "GPU"), have).Hint("the nearest request that would work has --gpus %d", have)
+	case gpus == 0 && have > 0 && !r.GPUs.Asked() && !r.Exclusive:
+		o.Say("the job asks for no GPU, and so sees none of the %d here", have)
+	}
+	ignored := dialect.Fields(job.Request{Account: r.Account, Queues: r.Queues, QOS: r.QOS, GPUType: r.GPUType, Mem: r.Mem, Scratch: r.Scratch})
+	for _, field := range ignored {
+		o.Say("on this machine the %s counts for nothing", field)
+	}
+	if natives := submit.Natives(*r, o.dialect).Native; natives != nil {
+		o.Say("on this machine %s counts for nothing", natives[0].Text)
+	}
+	r.Account, r.Queues, r.QOS, r.GPUType, r.Mem, r.Scratch, r.Native, r.Nodes = "", nil, "", "", job.Amount{}, job.Amount{}, nil, 1
+	return nil
+}
+
+func (o *ordering) setting(r job.Request) submit.Setting {
+	s := submit.Setting{Dir: o.dir, Berth: self(), Umask: syscall.Umask(0), SetUp: softenv.SetUp{Modules: r.Modules, Conda: r.Conda}}
+	syscall.Umask(s.Umask)
+	for _, path := range o.cluster.ModulePaths {
+		// A folder may belong to a project that not everyone is in, so on the site it is used only if it has the module.
+		has := func(module string) bool { return exists(filepath.Join(path, strings.Split(module, "/")[0])) }
+		if r.Modules != nil && (slices.ContainsFunc(r.Modules, has) || !exists("/"+strings.Split(path+"/", "/")[1])) {
+			s.ModulePaths = append(s.ModulePaths, path)
+		}
+	}
+	if r.Conda != "" {
+		s.CondaProgram = cmp.Or(o.env.Get("CONDA_EXE"), o.env.Get("MAMBA_EXE"), proc.Which(o.env, "conda"), proc.Which(o.env, "mamba"), proc.Which(o.env, "micromamba"))
+	}
+	if o.isLocal() { // which on a login node is not what would be found
+		s.Exports = append(s.Exports, "BERTH_SCHEDULER="+localName)
+	}
+	if name := o.site; name != "" {
+		if exists(name) && (strings.Contains(name, "/") || filepath.Ext(name) != "") {
+			name, _ = filepath.Abs(name) // Getwd has worked
+		}
+		s.Exports = append(s.Exports, "BERTH_SITE="+name)
+	}
+	return s
+}
+
+// jobEnv is the submitter's, without what describes the job that they may be in, and what would overrule the request.
+func (o *ordering) jobEnv(r job.Request) environ.Env {
+	env := o.env
+	if o.isLocal() {
+		env = local.Pool(env)
+	} else {
+		env = env.Without(gpu.Variables...)
+	}
+	if o.scheduler != "" || o.env.Get("BERTH_SCHEDULER") != o.backend.Name() {
+		env = env.Without("BERTH_SCHEDULER")
+	}
+	for variable, field := range slurm.GivenBy {
+		if slices.Contains(dialect.Fields(r), field) {
+			env = env.Without(variable)
+		}
+	}
+	return env.Without("BERTH_JOB_*", ledger.Variable, submit.IndexVariable, "BERTH_TASK_ID", "BERTH_ATTEMPT", "BERTH_NODE", "BERTH_SLOT", "BERTH_PORT", proc.MarkVariable)
+}
+
+func (o *ordering) canRun(program string) bool {
+	return program == "berth" || proc.Which(o.env, program) != "" || strings.Contains(program, "/") && unix.Access(program, unix.X_OK) == nil
+}
+
+func exists(path string) bool { _, err := os.Stat(path); return err == nil }
+
+func writable(dir string) error { return unix.Access(dir, unix.W_OK) }

@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"berth/internal/diag"
+	"berth/internal/sched"
+	"berth/internal/script"
+	"berth/internal/submit"
+	"berth/internal/ui"
+)
+
+func (a *app) shellCommand() *cobra.Command {
+	o := &ordering{}
+	cmd := &cobra.Command{
+		Use:   "shell",
+		Short: "Get an interactive shell on a compute node",
+		Long: `  berth shell --gpus 1 --time 30m
+  berth shell --gpus 2 --time 1h --module cuda --conda keras
+
+Waits for an allocation, and starts your shell there, in this folder. The job ends when the shell does.`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch {
+			case len(args) > 0:
+				return diag.Errorf("berth shell takes no command").Hint("berth submit --wait runs one")
+			case !ui.IsTerminal(a.stdin):
+				return diag.Errorf("a shell needs a terminal, and standard input is none").Hint("berth submit runs a command or a script")
+			}
+			if err := o.open(cmd.Context(), a); err != nil {
+				return err
+			}
+			asked := o.defaults.With(o.flags)
+			asked.Name = cmp.Or(asked.Name, "shell")
+			plan, setting, err := o.plan(asked, submit.Work{})
+			if err != nil {
+				return err
+			}
+			if o.Dir != "" && os.MkdirAll(o.Dir, 0o700) != nil {
+				o.Dir = ""
+			}
+			startUp, err := o.keepScript(o.Dir, setting.Shell(o.dialect, a.env.Get("SHELL")))
+			if err != nil {
+				return err
+			}
+			defer func() { _ = os.Remove(startUp) }() // the shell does, if it ever starts
+			sub := sched.Submission{Request: plan.Request, Options: o.dialect.Arguments(script.New("", strings.Join(plan.Header, "\n"))), Env: o.jobEnv(plan.Request)}
+			argv, err := o.backend.Shell(cmd.Context(), sub, []string{"/bin/bash", "--rcfile", startUp, "-i"})
+			if err != nil {
+				return err
+			}
+			return a.attend(argv, sub.Env)
+		},
+	}
+	cmd.Flags().SortFlags = false
+	o.addFlags(cmd.Flags(), false)
+	return cmd
+}
+
+// attend runs a command on this terminal, leaves Ctrl-C to it, and ends as it does.
+func (a *app) attend(argv, env []string) error {
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, a.stdin, a.Out, a.Err
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP)
+	defer signal.Stop(signals)
+	if err := cmd.Start(); err != nil {
+		return diag.Errorf("cannot start %s: %w", argv[0], errors.Unwrap(err)).Hint("ask from a login node, or add --scheduler local")
+	}
+	go func() {
+		for s := range signals {
+			if s == syscall.SIGTERM || s == syscall.SIGHUP { // the terminal sends the others to both
+				_ = cmd.Process.Signal(syscall.SIGHUP)
+			}
+		}
+	}()
+	if err := cmd.Wait(); cmd.ProcessState == nil {
+		return fmt.Errorf("%s: %w", argv[0], err)
+	}
+	if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+		return exitCode(128 + int(status.Signal()))
+	}
+	return exitCode(cmd.ProcessState.ExitCode())
+}

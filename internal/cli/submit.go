@@ -1,0 +1,312 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"berth/internal/check"
+	"berth/internal/diag"
+	"berth/internal/dialect"
+	"berth/internal/dialect/berth"
+	"berth/internal/job"
+	"berth/internal/ledger"
+	"berth/internal/sched"
+	"berth/internal/script"
+	"berth/internal/shell"
+	"berth/internal/submit"
+)
+
+// A parcel is a job that is ready to be handed over.
+type parcel struct {
+	sched.Submission
+	record ledger.Record
+	price  *costJSON
+	// script returns the text, given the folder of the record or "".
+	script func(record string) string
+}
+
+func (a *app) submitCommand() *cobra.Command {
+	o := &ordering{}
+	var dryRun, wait bool
+	cmd := &cobra.Command{
+		Use:   "submit [FILE [ARGUMENT...] | -- COMMAND...]",
+		Short: "Submit a job to Slurm, PBS, LSF or this machine",
+		Long: `  berth submit --gpus 8 --time 2h -- berth run tasks.txt
+  berth submit --gpus 2 --time 1h --conda keras -- python train.py
+  berth submit --time 4h job.sh
+
+Fits the request to the site, checks and prices it, and prints the job's id. A script may give these
+flags in #BERTH lines. One with the scheduler's own directives goes through unchanged, but for the flags.`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
+			work, err := a.readWork(args, cmd.ArgsLenAtDash())
+			if err != nil {
+				return err
+			}
+			if err := o.open(ctx, a); err != nil {
+				return err
+			}
+			p, err := o.pack(ctx, work)
+			switch {
+			case err != nil:
+				return err
+			case dryRun && a.json:
+				return a.JSON(map[string]any{"scheduler": o.backend.Name(), "script": p.script(""), "cost": p.price})
+			case dryRun:
+				_, err := a.Out.WriteString(p.script(""))
+				return err
+			}
+			if err := o.hand(ctx, p); err != nil || !wait {
+				return err
+			}
+			return o.wait(ctx, []ledger.Target{{Record: &p.record, Index: job.NoIndex}}, defaultPatience, false)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	o.addFlags(flags, true)
+	flags.BoolVar(&dryRun, "dry-run", false, "print the script for the scheduler, and submit nothing")
+	flags.BoolVar(&wait, "wait", false, "wait for the job, and end with its exit code")
+	return cmd
+}
+
+func (a *app) readWork(args []string, dash int) (w submit.Work, err error) {
+	switch {
+	case len(args) == 0 || args[0] == "":
+		return w, diag.Errorf("there is nothing to submit").Hint("give a script, or a command after --")
+	case dash == 0:
+		return submit.Work{Argv: args}, nil
+	case len(args) > 1:
+		w.Argv = args[1:]
+	}
+	if w.Script, err = a.readScript(args[0]); err != nil {
+		return w, diag.Errorf("%s: %w", args[0], err).Hint("for a command, write: berth submit -- %s", shell.Join(args))
+	}
+	return w, nil
+}
+
+// pack makes the job that the work and the flags ask for.
+func (o *ordering) pack(ctx context.Context, w submit.Work) (*parcel, error) {
+	if w.Script == nil {
+		return o.packPortable(ctx, job.Request{}, w)
+	}
+	has := func(d *dialect.Dialect) bool { return dialect.LinesOf(w.Script, d) != nil }
+	switch other := slices.IndexFunc(dialects, has); {
+	case has(berth.Dialect) || other < 0:
+	case has(o.dialect):
+		return o.packNative(ctx, w)
+	default:
+		return nil, diag.Errorf("%s has directives of %s, and jobs here go to %s", w.Script.Name, dialects[other].Title, o.title()).
+			Hint("write them as #BERTH lines, which work anywhere; berth submit --help lists the options")
+	}
+	// The request is held against the site once it has been fitted.
+	c := checkerFor(nil)
+	c.Target = berth.Dialect
+	source := c.Check(w.Script)
+	source.Findings = slices.DeleteFunc(source.Findings, func(f *diag.Finding) bool {
+		return f.Rule == "idle-nodes" && !f.Severity.IsError() || f.Rule == "gpu-not-asked"
+	})
+	asked := source.Request
+	source.Job, source.Price = nil, nil
+	if err := o.verdict(source, source.Findings.Worst().IsError()); err != nil || asked == nil {
+		return nil, cmp.Or(err, errors.New("the directives cannot be read, so --force is of no help"))
+	}
+	return o.packPortable(ctx, *asked, w)
+}
+
+func (o *ordering) packPortable(ctx context.Context, inScript job.Request, w submit.Work) (*parcel, error) {
+	asked := o.defaults.With(inScript).With(o.flags)
+	after, err := o.resolveAfter(ctx, &asked)
+	if err != nil {
+		return nil, err
+	}
+	if w.Script == nil && asked.Modules == nil && asked.Conda == "" && !o.canRun(w.Argv[0]) {
+		o.Warn(fmt.Sprintf("there is no program %s here, and the job fails if its node has none either", w.Argv[0]))
+	}
+	plan, setting, err := o.plan(asked, w)
+	if err != nil {
+		return nil, err
+	}
+	p := &parcel{
+		Submission: sched.Submission{Request: plan.Request}, price: describePrice(plan.Verdict.Price),
+		record: ledger.Record{Log: plan.Log, Report: plan.Report, Array: plan.Array.Indexes(), Native: plan.Request.Array.Indexes(), After: after, Marked: true},
+	}
+	p.script = func(record string) string {
+		if record != "" {
+			setting.Exports = append(setting.Exports, ledger.Variable+"="+record)
+		}
+		return plan.Script(o.dialect, setting, w)
+	}
+	p.Env = o.jobEnv(plan.Request)
+	return p, nil
+}
+
+// packNative changes only the directives that the flags overrule.
+func (o *ordering) packNative(ctx context.Context, w submit.Work) (*parcel, error) {
+	f, over := w.Script, submit.Natives(o.flags, o.dialect)
+	after, err := o.resolveAfter(ctx, &over)
+	if err != nil {
+		return nil, err
+	}
+	if tick := o.dialect.Tick; over.Time%tick > 0 {
+		over.Time = over.Time.Truncate(tick) + tick
+	}
+	h := o.dialect.Read(f, o.facts)
+	if len(o.given) > 0 && (h.Worst() < diag.Refused || o.force) {
+		text, losses := o.dialect.Override(h, over, o.facts)
+		if len(losses) > 0 {
+			return nil, diag.Errorf("the flags cannot be put into %s: %s", f.Name, losses[0].Why).Hint("change the script itself, or write its directives as #BERTH lines")
+		}
+		f = script.New(f.Name, text)
+		h = o.dialect.Read(f, o.facts)
+	}
+	verdict := o.checker.Check(f)
+	verdict.Findings = slices.DeleteFunc(verdict.Findings, func(f *diag.Finding) bool { return f.Rule == "log-folder" }) // it is made
+	if err := o.verdict(verdict, verdict.Findings.Worst().IsError()); err != nil {
+		return nil, err
+	}
+	p := &parcel{Submission: sched.Submission{Request: h.Request, Args: w.Argv}, price: describePrice(verdict.Price), script: func(string) string { return f.Text }}
+	p.Env = o.jobEnv(over)
+	if _, named := h.Option(o.dialect.Says[dialect.Name][0]); !named {
+		p.Name = submit.FileName(filepath.Base(f.Name))
+		p.Request.Name = p.Name
+	}
+	p.record = ledger.Record{After: after}
+	if array := h.Request.Array; array.Size() <= job.MostElements {
+		p.record.Array, p.record.Native = array.Indexes(), array.Indexes()
+	}
+	p.record.Log, p.record.Report = o.dialect.Output(p.Request)
+	for _, path := range []*string{&p.record.Log, &p.record.Report} {
+		if *path != "" && !filepath.IsAbs(*path) {
+			*path = filepath.Join(h.Request.Dir, *path)
+		}
+	}
+	return p, nil
+}
+
+// verdict shows what a check has found, and stops the job if it is refused and not forced.
+func (o *ordering) verdict(r *check.Result, refused bool, hints ...string) error {
+	if err := o.Verdict(o.Err, r); err != nil {
+		return err
+	}
+	if refused && !o.force {
+		o.Error(errors.New("the job was not submitted"))
+		hints = append(hints, "--force submits it anyway")
+	}
+	for _, hint := range hints {
+		o.Hint("%s", hint)
+	}
+	if refused && !o.force {
+		return exitFailed
+	}
+	return nil
+}
+
+// resolveAfter names the jobs to wait for as the scheduler does, and returns them as the user did. It drops those that
+// have succeeded, as a scheduler that has forgotten one refuses the job, or ends it.
+func (o *ordering) resolveAfter(ctx context.Context, r *job.Request) (ids []string, err error) {
+	const recent = 10 * time.Second
+	var named []string
+	for _, d := range r.After {
+		named = append(named, d.Job)
+	}
+	targets, err := o.targets(named)
+	if r.After = nil; err != nil || targets == nil {
+		return nil, err
+	}
+	for i, t := range targets {
+		report := t.Known()
+		if report.Only(t.Index); time.Since(t.Submitted) > recent && !report.Final { // so a chain needs no questions
+			report = o.look(ctx, targets[i:i+1], o.Every)[0]
+		}
+		switch {
+		case report.State == job.IsSucceeded:
+			continue
+		case report.Final && !o.force:
+			return nil, diag.Errorf("--after %s: that job's state is %s, so this one would never start", named[i], describeStatus(report.Status)).Hint("leave it out of --after")
+		case o.isLocal() && t.Index != job.NoIndex:
+			return nil, diag.Errorf("--after %s: on this machine a job can wait only for a whole array", named[i]).Hint("write --after %s", t.ID)
+		}
+		ref := t.Ref(t.Index)
+		ref.ID = cmp.Or(report.ID, ref.ID)
+		r.After, ids = append(r.After, job.Dependency{On: job.Succeeded, Job: o.dialect.Spell(ref)}), append(ids, named[i])
+	}
+	return ids, nil
+}
+
+// hand submits the job, and prints its id.
+func (o *ordering) hand(ctx context.Context, p *parcel) (err error) {
+	r := &p.record
+	r.Name, r.Dir, r.Limit = p.Request.Name, o.dir, int64(max(0, p.Request.Time)/time.Second)
+	if err := o.makeLogFolders(r); err != nil {
+		return err
+	}
+	if err := o.Open(r); err != nil {
+		o.Warn(fmt.Sprintf("cannot keep a record of the job, so berth will know only what the scheduler says: %v", err))
+	} else {
+		p.Env = p.Env.With(ledger.Variable + "=" + r.Folder())
+	}
+	p.Script, p.Notice = p.script(r.Folder()), func(line string) { o.Say("%s says: %s", o.dialect.Title, line) }
+	if o.profile != nil && o.profile.ScriptByName {
+		p.Path, err = o.keepScript(r.Folder(), p.Script)
+	}
+	if err == nil {
+		r.ID, err = o.backend.Submit(ctx, p.Submission)
+	}
+	if err != nil {
+		r.Discard()
+		return err
+	}
+	if err := r.Save(); err != nil {
+		o.Warn(fmt.Sprintf("cannot keep a record of the job: %v", err))
+	}
+	var log *string
+	if r.Log != "" && !strings.Contains(r.Log, job.AnyToken) {
+		log = new(strings.ReplaceAll(r.Log, job.JobToken, job.Number(r.ID)))
+		o.Say("submitted job %s, whose log is %s", r.ID, *log)
+	}
+	if o.json {
+		return o.JSON(map[string]any{"id": r.ID, "name": r.Name, "scheduler": o.backend.Name(), "log": log, "cost": p.price})
+	}
+	_, err = fmt.Fprintln(o.Out, r.ID)
+	return err
+}
+
+// makeLogFolders spares the job the ways in which schedulers lose its output, or fail it without a word.
+func (o *ordering) makeLogFolders(r *ledger.Record) error {
+	for _, pattern := range []string{r.Log, r.Report} {
+		folder := filepath.Dir(pattern)
+		if pattern == "" || !r.Marked && strings.ContainsAny(folder, "{$~") {
+			continue
+		}
+		if strings.Contains(folder, job.JobToken) || strings.Contains(folder, job.IndexToken) {
+			return diag.Errorf("--output: the folder %s cannot be made before the job has an id", folder).Hint("keep the placeholders to the file's name")
+		}
+		if err := cmp.Or(os.MkdirAll(folder, 0o777), writable(folder)); err != nil {
+			return diag.Errorf("cannot write the job's log in %s: %w", folder, diag.Cause(err)).Hint("submit from another folder, or give --output a path in one")
+		}
+	}
+	return nil
+}
+
+// keepScript saves a script where the nodes can read it: in dir, or else in the submit folder.
+func (o *ordering) keepScript(dir, text string) (string, error) {
+	file, err := os.CreateTemp(cmp.Or(dir, o.dir), ".berth-script-")
+	if err == nil {
+		_, err = file.WriteString(text)
+		err = cmp.Or(err, file.Chmod(0o700), file.Close())
+	}
+	if err != nil {
+		return "", fmt.Errorf("cannot save the job's script: %w", err)
+	}
+	return file.Name(), nil
+}

@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"berth/internal/diag"
+	"berth/internal/job"
+	"berth/internal/ledger"
+)
+
+// defaultPatience outlasts the restart of a scheduler.
+const defaultPatience = 10 * time.Minute
+
+func (a *app) waitCommand() *cobra.Command {
+	patience := defaultPatience
+	cmd := &cobra.Command{
+		Use:   "wait [JOB...]",
+		Short: "Wait for jobs, and end as they did",
+		Long: `  berth wait
+  berth wait 4711 4712 && ./plot
+
+With no JOB it waits for the latest. Exits with the code of the first that did not succeed: its own, or
+124 for a timeout, 143 for a cancel, and 125 for a job that is lost or of which berth cannot tell.`,
+		RunE: func(cmd *cobra.Command, ids []string) error {
+			d, err := a.openDesk()
+			if err != nil {
+				return err
+			}
+			targets, err := d.targets(ids)
+			if err != nil {
+				return err
+			}
+			if len(ids) == 0 {
+				if targets = []ledger.Target{{Record: d.latest(), Index: job.NoIndex}}; targets[0].Record == nil {
+					return diag.Errorf("berth has submitted no job to %s from this home folder", d.backend.Name()).Hint("name a job by its id")
+				}
+			}
+			return d.wait(cmd.Context(), targets, patience, a.json)
+		},
+	}
+	cmd.Flags().Var(durationFlag(&patience, 0), "patience", "give up after `DURATION` with no answer from the scheduler")
+	return cmd
+}
+
+func (d *desk) wait(ctx context.Context, targets []ledger.Target, patience time.Duration, asJSON bool) error {
+	var last []*ledger.Report
+	told := make([]string, len(targets))
+	gaveUp, _ := d.follow(ctx, targets, patience, func(reports []*ledger.Report) error {
+		for i, r := range reports {
+			// Each state is told once, and a reason only if the job needs a person.
+			if news := fmt.Sprint(r.State, r.Final, r.NeverStarts()); news != told[i] && (r.Final || r.State == job.IsRunning || r.NeverStarts()) {
+				told[i] = news
+				d.Say("job %s: %s", d.spell(r.Ref), describeStatus(r.Status))
+			}
+		}
+		last = reports
+		return nil
+	})
+	if gaveUp {
+		d.Error(diag.Errorf("the scheduler has not answered for %s, so the state is unknown", job.Plainly(patience)).Hint("the job is left as it is, and berth wait can be called again"))
+	}
+	var code exitCode
+	for _, r := range last {
+		code = cmp.Or(code, codeOf(r.Status))
+	}
+	if asJSON {
+		return cmp.Or(newBoard(d).show(last, false), error(code))
+	}
+	return code
+}
+
+func codeOf(s job.Status) exitCode {
+	switch s.State {
+	case job.IsSucceeded:
+		return 0
+	case job.IsFailed:
+		return exitCode(*cmp.Or(s.Code, new(1)))
+	case job.IsTimeout:
+		return 124
+	case job.IsCancelled:
+		return 143
+	}
+	return 125
+}

@@ -1,0 +1,95 @@
+package dialect
+
+import (
+	"slices"
+	"strings"
+
+	"berth/internal/diag"
+	"berth/internal/job"
+	"berth/internal/script"
+)
+
+// Override returns the script with directives for what over asks, in place of its own for the same. Those are
+// turned off with a second #, and every other line stays as it is. With any loss the script is of no use.
+func (d *Dialect) Override(h *Header, over job.Request, facts Facts) (text string, losses []Loss) {
+	var natives, rewritten []string
+	for _, n := range over.Native {
+		natives = append(natives, d.Keyword+" "+n.Text)
+	}
+	fields := Fields(over)
+	for _, field := range fields {
+		rewritten = append(rewritten, d.Says[field]...)
+	}
+	dropped := slices.Clone(rewritten)
+	for _, o := range d.ReadLines(facts, natives...).Options {
+		if !slices.Contains(d.Cumulative, o.Name) {
+			dropped = append(dropped, o.Name)
+		}
+	}
+
+	over.Native = nil
+	merged := h.Request.With(over)
+	if merged.Nodes == 0 && !facts.JobWide { // new totals do not spread a job that was not
+		merged.Nodes = int(h.Request.Totals().Nodes)
+	}
+	written := d.Write(merged, facts)
+	among := func(names []string) func(Option) bool {
+		return func(o Option) bool { return slices.Contains(names, o.Name) }
+	}
+	added := slices.DeleteFunc(written.Lines, func(line string) bool {
+		return !slices.ContainsFunc(d.ReadLines(facts, line).Options, among(rewritten))
+	})
+	losses = slices.DeleteFunc(written.Losses, func(l Loss) bool {
+		shared := slices.ContainsFunc(d.Says[l.Field], func(name string) bool { return slices.Contains(rewritten, name) })
+		return l.Field != SetUp && !slices.Contains(fields, l.Field) && (!shared || l.Field == Nodes && facts.JobWide)
+	})
+
+	text = d.replace(h, among(dropped), append(added, natives...))
+	got, want := d.Read(script.New("", text), facts).Request.Totals(), merged.Totals()
+	for field, agree := range map[Field]bool{CPUs: got.CPUs == want.CPUs, GPUs: got.GPUs == want.GPUs} {
+		if !agree && slices.Contains(fields, field) && len(losses) == 0 {
+			losses = append(losses, Loss{field, "the script's other directives would make another number of " + string(field)})
+		}
+	}
+	return text, losses
+}
+
+// replace turns off the directives that hold a dropped option, and says their other options again.
+func (d *Dialect) replace(h *Header, drop func(Option) bool, added []string) string {
+	f := h.File
+	// A directive may go on over several lines.
+	extent := func(o Option) (first, last int) {
+		for first = f.LineAt(o.Start); first > 0 && !strings.HasPrefix(strings.TrimLeft(f.Lines[first].Text, blanks), "#"); {
+			first--
+		}
+		for last = first; last+1 < len(f.Lines) && strings.HasSuffix(f.Lines[last].Text, `\`) && f.Lines[last+1].IsCommand(); {
+			last++
+		}
+		return first, last
+	}
+	var edits diag.Finding
+	off, end := map[int]bool{}, h.first.End
+	for _, o := range h.Options {
+		if first, last := extent(o); drop(o) && !off[first] {
+			off[first] = true
+			for _, line := range f.Lines[first : last+1] {
+				edits.Fix(line.Part(0, 0), "#")
+			}
+		}
+	}
+	var kept []string
+	for _, o := range h.Options {
+		first, last := extent(o)
+		if off[first] && !drop(o) && !o.Overruled {
+			kept = append(kept, d.Keyword+" "+o.Prefix+f.At(o.Span))
+		}
+		if !slices.ContainsFunc(f.Lines[:first], script.Line.IsCommand) {
+			end = max(end, f.Lines[last].End)
+		}
+	}
+	if lines := slices.Concat(slices.Compact(kept), added); lines != nil {
+		edits.Fix(diag.Span{Start: end, End: end}, "\n"+strings.Join(lines, "\n"))
+	}
+	text, _ := diag.Findings{&edits}.Repair(f.Text)
+	return text
+}

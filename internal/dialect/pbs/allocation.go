@@ -1,0 +1,99 @@
+package pbs
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"berth/internal/dialect"
+	"berth/internal/job"
+)
+
+// Job is what qstat says of a running job.
+type Job struct {
+	// Grants are by short host name. A host has the sum of its chunks.
+	Grants    map[string]job.Grant
+	End       time.Time // or zero
+	Unlimited bool
+	Exclusive bool
+	Restart   int
+	// Submitted are the names and values of the variables that qsub passed on.
+	Submitted map[string]string
+}
+
+// ParseJob reads qstat -f -F json for one job, whose times are in zone.
+func ParseJob(out string, zone *time.Location) (Job, error) {
+	answer, err := decode(out)
+	if err != nil {
+		return Job{}, err
+	}
+	var o object
+	for _, id := range slices.Sorted(maps.Keys(answer.at("Jobs"))) {
+		if one := answer.at("Jobs").at(id); one["exec_vnode"] != nil {
+			o = one
+		}
+	}
+	hosts, chunks := strings.Split(o.text("exec_host"), "+"), strings.Split(strings.Trim(o.text("exec_vnode"), "()"), ")+(")
+	if o == nil || len(hosts) != len(chunks) {
+		return Job{}, errors.New("it does not say where the job runs")
+	}
+	asked := o.at("Resource_List")
+	j := Job{Grants: map[string]job.Grant{}, Submitted: map[string]string{}, Exclusive: strings.Contains(asked.text("place"), "excl"), Unlimited: asked["walltime"] == nil}
+	for i, chunk := range chunks {
+		host, _, _ := strings.Cut(hosts[i], "/")
+		host, _, _ = strings.Cut(host, ":")
+		host = dialect.ShortName(host)
+		grant := j.Grants[host]
+		grant.Uncounted = asked["ngpus"] == nil // the site may have no such resource
+		addChunk(&grant, chunk)
+		j.Grants[host] = grant
+	}
+	limit, limited := dialect.Clock(asked.text("walltime"), time.Second, 3)
+	if start, err := time.ParseInLocation(time.ANSIC, o.text("stime"), zone); err == nil && limited {
+		j.End = start.Add(limit)
+	}
+	if runs, _ := dialect.Number(o.text("run_count")); runs > 1 {
+		j.Restart = runs - 1
+	}
+	for name := range o.at("Variable_List") {
+		j.Submitted[name] = o.at("Variable_List").text(name)
+	}
+	return j, nil
+}
+
+// addChunk reads one such as gpu01[0]:ncpus=4:ngpus=1+gpu01[1]:ncpus=4, which lies on two vnodes of a host.
+func addChunk(grant *job.Grant, chunk string) {
+	for _, item := range strings.FieldsFunc(chunk, func(c rune) bool { return c == ':' || c == '+' }) {
+		key, value, _ := strings.Cut(item, "=")
+		switch n, _ := dialect.Number(value); key {
+		case "ncpus":
+			grant.CPUs += n
+		case "ngpus":
+			grant.GPUs += n
+		case "mem":
+			grant.Mem += parseSize(value)
+		}
+	}
+}
+
+// Host is one of a job's, as its node file has it.
+type Host struct {
+	Name string // in full
+	Line int    // the first that names it, from 0
+}
+
+// ParseNodeFile lists each host once.
+func ParseNodeFile(text string) (hosts []Host) {
+	seen := map[string]bool{}
+	for line, name := range strings.Fields(text) {
+		if !seen[name] {
+			hosts, seen[name] = append(hosts, Host{name, line}), true
+		}
+	}
+	return hosts
+}
+
+// NodeVariables are true only on the node where they were set.
+var NodeVariables = []string{"PBS_NODENUM", "PBS_TASKNUM", "PBS_VNODENUM", "NCPUS"}

@@ -1,0 +1,70 @@
+package slurm
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"berth/internal/dialect"
+	"berth/internal/environ"
+	"berth/internal/job"
+	"berth/internal/lazy"
+)
+
+var says = map[dialect.Field][]string{
+	dialect.Name: {"job-name"}, dialect.Account: {"account"}, dialect.Queue: {"partition"}, dialect.QOS: {"qos"}, dialect.Constraint: {"constraint"},
+	dialect.Nodes: {"nodes"}, dialect.CPUs: {"cpus-per-task", "cpus-per-gpu"}, dialect.GPUs: gpuOptions, dialect.GPUType: gpuOptions,
+	dialect.Mem: {"mem", "mem-per-cpu", "mem-per-gpu"}, dialect.Scratch: {"tmp"}, dialect.Exclusive: {"exclusive"},
+	dialect.Time: {"time"}, dialect.Array: {"array"}, dialect.After: {"dependency"}, dialect.Output: {"output"},
+}
+
+var gpuOptions = []string{"gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket", "gres"}
+
+var ways = dialect.Ways{
+	Options: []string{"--open-mode=append", "--no-kill"}, Waiting: []string{"--kill-on-invalid-dep=yes"},
+	Resource: "--%s=%s", Number: "${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}", Element: "%s_%d%s", Path: "$PATH", Tick: time.Minute,
+	Logs: logs, Output: output,
+}
+
+func logs(log string, array bool) string {
+	switch {
+	case strings.ContainsAny(log, `%\"$`):
+		return ""
+	case array:
+		return strings.ReplaceAll(log, job.JobToken, "%A")
+	}
+	return log
+}
+
+var otherToken = lazy.Regexp(`%\d*[A-Za-z]`)
+
+func output(r job.Request) (string, string) {
+	fallback := "slurm-%A.out"
+	if r.Array.Size() > 0 {
+		fallback = "slurm-%A_" + job.IndexToken + ".out"
+	}
+	pattern := func(path string) string {
+		if r.Array.Size() > 0 { // each element has an id of its own as well
+			path = strings.ReplaceAll(path, job.JobToken, job.AnyToken)
+		}
+		path = otherToken().ReplaceAllString(strings.ReplaceAll(path, "%A", job.JobToken), job.AnyToken)
+		return strings.ReplaceAll(path, job.NameToken, r.Name)
+	}
+	return pattern(cmp.Or(r.Output, fallback)), pattern(r.Error)
+}
+
+// Defaults is what sbatch would take from the user's variables.
+func Defaults(env environ.Env) (r job.Request) {
+	for _, variable := range slices.Sorted(maps.Keys(GivenBy)) {
+		if field := GivenBy[variable]; env.Get(variable) != "" && slices.Contains(choices, field) {
+			r = r.With(Dialect.ReadLines(dialect.Facts{}, fmt.Sprintf("%s --%s=%q", keyword, says[field][0], env.Get(variable))).Request)
+		}
+	}
+	return r
+}
+
+// choices are the parts that berth submit would otherwise choose in the user's place.
+var choices = []dialect.Field{dialect.Account, dialect.Queue, dialect.QOS, dialect.Constraint, dialect.Time}

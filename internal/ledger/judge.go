@@ -1,0 +1,173 @@
+package ledger
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"berth/internal/job"
+)
+
+// Report is all that is known of a job.
+type Report struct {
+	Record *Record
+	// Status is that of the whole job, and Parts are its elements under the user's indexes, or only itself.
+	job.Status
+	Parts []job.Status
+	// Final is true if no more will ever be known. Trouble is why the scheduler's word is missing, or "".
+	Final   bool
+	Trouble string
+	// AsOf is when the scheduler last spoke of it, or zero if that does not matter any more.
+	AsOf time.Time
+}
+
+// How long a scheduler may take to list a job that it has accepted, and how long it must go on not listing one
+// before berth stops asking.
+const (
+	listedAfter = 10 * time.Second
+	goneAfter   = 24 * time.Hour
+)
+
+// judge weighs the scheduler's answer against the marks, which must have been read after it.
+func (r *Record) judge(a *answer) *Report {
+	covered := a.covers(r)
+	report := &Report{Record: r, Final: true, AsOf: r.Submitted}
+	said := map[int]*job.Status{}
+	if covered {
+		report.AsOf, report.Trouble = a.Asked, a.Trouble
+		for _, s := range a.partsOf(r.ID) {
+			said[s.Index] = &s
+		}
+	}
+	own, native := r.Indexes(), indexes(r.Native)
+	if r.folder == "" && len(said) > 0 { // only the scheduler knows the elements
+		own = nil
+		for index := range said {
+			own = append(own, index)
+		}
+		slices.Sort(own)
+		native = own
+	}
+	gone := covered && a.Trouble == "" && a.Asked.Sub(r.Submitted) > listedAfter
+	for place, index := range own {
+		s := r.judgePart(index, cmp.Or(said[native[place]], said[job.NoIndex]), a, covered, gone)
+		s.ID, s.Index, s.Name = cmp.Or(s.ID, r.ID), index, cmp.Or(r.Name, s.Name)
+		report.Parts = append(report.Parts, s)
+		report.Final = report.Final && (s.State.Over() || gone && s.Reason == forgotten)
+	}
+	report.sumUp()
+	return report
+}
+
+const forgotten = "the scheduler does not know it, or no longer does"
+
+func (r *Record) judgePart(index int, said *job.Status, a *answer, covered, gone bool) job.Status {
+	started, end := r.marks.started[index], r.marks.ended[index]
+	cancel := cmp.Or(r.marks.cancelled[index], r.marks.cancelled[job.NoIndex])
+	stale := func(mark *Ending) bool {
+		return mark != nil && (!covered || a.Trouble == "" && mark.Time.After(a.Asked))
+	}
+	switch {
+	case said != nil && said.State.Over():
+		return refine(*said, end, cancel)
+	case end != nil && (end.Signal == "" || stale(end) || said == nil && covered && a.Trouble == ""):
+		return refine(end.Status, end, cancel)
+	case stale(cancel) && r.Marked && !started && (said == nil || said.State == job.IsPending):
+		return cancel.Status
+	case said != nil && said.State == job.IsPending && started && end == nil && time.Since(a.Asked) > time.Second:
+		return job.Status{State: job.IsRunning}
+	case said != nil:
+		return *said
+	case covered && a.Trouble != "":
+		return job.Status{State: job.IsUnknown, Reason: a.Trouble}
+	case covered && cancel != nil:
+		return cancel.Status
+	case gone && started:
+		return job.Status{State: job.IsLost, Reason: "it started, and vanished without a word of how it ended"}
+	case covered:
+		return job.Status{State: job.IsUnknown, Reason: forgotten}
+	case started:
+		return job.Status{State: job.IsRunning}
+	case r.folder != "":
+		return job.Status{State: job.IsPending, Reason: "it has been submitted"}
+	}
+	return job.Status{State: job.IsUnknown, Reason: "the site's polling limit does not let berth ask yet"}
+}
+
+// refine adds what the marks know better. Some schedulers give no exit code, and call a job that they have stopped
+// failed, or even done.
+func refine(s job.Status, end, cancel *Ending) job.Status {
+	byItself := s.State == job.IsSucceeded || s.State == job.IsFailed && s.Reason == ""
+	switch {
+	case end != nil && end.Reason == job.NeverRan:
+		return end.Status
+	case end != nil && end.Signal == "":
+		if s.State == job.IsFailed && end.State == job.IsFailed {
+			s.Code = cmp.Or(s.Code, end.Code)
+		}
+	case cancel != nil && (s.State == job.IsCancelled || byItself && (end != nil || s.State == job.IsFailed)):
+		s.State, s.Code, s.Reason = job.IsCancelled, nil, cancel.Reason
+	case end != nil && byItself && end.State == job.IsTimeout:
+		s.State, s.Code, s.Reason = end.State, nil, end.Reason
+	}
+	return s
+}
+
+// precedence decides an array's state: the first of these that any element has.
+var precedence = []job.State{job.IsRunning, job.IsPending, job.IsUnknown, job.IsFailed, job.IsLost, job.IsTimeout, job.IsCancelled, job.IsSucceeded}
+
+func (r *Report) sumUp() {
+	count := map[job.State]int{}
+	for _, s := range r.Parts {
+		count[s.State]++
+	}
+	r.Status = slices.MinFunc(r.Parts, func(a, b job.Status) int {
+		return slices.Index(precedence, a.State) - slices.Index(precedence, b.State)
+	})
+	if r.Final {
+		r.AsOf = time.Time{}
+	}
+	if len(r.Parts) == 1 {
+		return
+	}
+	var counts []string
+	for _, state := range precedence {
+		if count[state] > 0 {
+			counts = append(counts, fmt.Sprint(count[state], " ", state))
+		}
+	}
+	r.Index, r.Reason = job.NoIndex, strings.TrimSuffix(strings.Join(counts, ", ")+"; "+r.Reason, "; ")
+}
+
+// Only narrows the report to one element, and reports whether the job has it.
+func (r *Report) Only(index int) bool {
+	place := slices.IndexFunc(r.Parts, func(s job.Status) bool { return s.Index == index })
+	if place >= 0 {
+		r.Parts, r.Status, r.Final = r.Parts[place:place+1], r.Parts[place], r.Final || r.Parts[place].State.Over()
+	}
+	return place >= 0 || index == job.NoIndex || r.State == job.IsUnknown
+}
+
+// Known is the report without a question to the scheduler.
+func (r *Record) Known() *Report {
+	if parts := r.settled(); len(parts) > 0 {
+		report := &Report{Record: r, Parts: parts, Final: true}
+		report.sumUp()
+		return report
+	}
+	r.readMarks()
+	return r.judge(&answer{})
+}
+
+// Doomed reports whether a job that this one waits for is known to have ended without success.
+func (r *Record) Doomed() bool { return r.doomedBy((*Record).Known) }
+
+func (r *Record) doomedBy(report func(*Record) *Report) bool {
+	return slices.ContainsFunc(r.After, func(id string) bool {
+		ref, _ := job.ParseRef(id)
+		other := report(r.ledger().Find(ref.ID))
+		return other.Only(ref.Index) && slices.ContainsFunc(other.Parts, func(s job.Status) bool { return s.State.Over() && s.State != job.IsSucceeded })
+	})
+}

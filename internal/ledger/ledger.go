@@ -1,0 +1,193 @@
+// Package ledger is a user's private record of the jobs that berth has submitted. It keeps them known after their
+// scheduler forgets them, and has all of the user's processes share their questions to it.
+//
+// Each job has a folder, and each file in it has one writer, so there are no locks. docs/jobs.md gives the format.
+package ledger
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"berth/internal/atomic"
+	"berth/internal/job"
+)
+
+// Version is that of the format.
+const Version = 1
+
+// Ledger is the records of one cluster's jobs.
+type Ledger struct {
+	Dir string // or "" for a user with no home
+}
+
+// Record is a job as it was submitted.
+type Record struct {
+	Version   int       `json:"version"`
+	ID        string    `json:"id"` // "" until the scheduler has answered
+	Name      string    `json:"name"`
+	Submitted time.Time `json:"submitted"`
+	Dir       string    `json:"dir"`
+	// Log and Report are paths under Dir, with the placeholders of a request. The second is the scheduler's own file,
+	// where that is another.
+	Log    string `json:"log,omitempty"`
+	Report string `json:"report,omitempty"`
+	Limit  int64  `json:"limit_seconds,omitempty"`
+	// Array has the user's indexes, and Native the scheduler's for the same elements.
+	Array  string   `json:"array,omitempty"`
+	Native string   `json:"native_array,omitempty"`
+	After  []string `json:"after,omitempty"`
+	// Marked is true if the job itself says when it starts and how it ends.
+	Marked bool `json:"marked,omitempty"`
+
+	folder string // "" for a job that berth did not submit
+	marks  marks
+}
+
+const (
+	recordFile = "job.json"
+	endFile    = "ended.json"
+	kept       = 1000 // of the jobs that have ended
+)
+
+func (l Ledger) jobs() string { return filepath.Join(l.Dir, "jobs") }
+
+// Open makes the folder of a job that is about to be submitted, as the job may start before its id is known.
+func (l Ledger) Open(r *Record) (err error) {
+	if l.Dir == "" {
+		return errors.New("neither HOME nor XDG_STATE_HOME is set")
+	}
+	if err := os.MkdirAll(l.jobs(), 0o700); err != nil {
+		return err
+	}
+	l.prune()
+	r.Version, r.Submitted = Version, time.Now()
+	if r.folder, err = os.MkdirTemp(l.jobs(), r.Submitted.UTC().Format("20060102-150405.000000-")); err == nil {
+		err = r.Save()
+	}
+	if err != nil {
+		r.Discard()
+	}
+	return err
+}
+
+// prune removes the oldest records past those that are kept, but none of a job that may not have ended.
+func (l Ledger) prune() {
+	folders := l.folders()
+	for _, folder := range folders[:max(0, len(folders)-kept)] {
+		if r, err := Load(folder); err != nil || r.ID == "" || r.settled() != nil {
+			_ = os.RemoveAll(folder) // the next submission tries again
+		}
+	}
+}
+
+// folders lists them oldest first.
+func (l Ledger) folders() (folders []string) {
+	if l.Dir == "" {
+		return nil
+	}
+	entries, _ := os.ReadDir(l.jobs()) // there is none before the first job
+	for _, entry := range entries {
+		folders = append(folders, filepath.Join(l.jobs(), entry.Name()))
+	}
+	return folders
+}
+
+// All yields the records, newest first. One that cannot be read is passed over, and its job is like any other that
+// berth did not submit.
+func (l Ledger) All(yield func(*Record) bool) {
+	for _, folder := range slices.Backward(l.folders()) {
+		if r, err := Load(folder); err == nil && r.ID != "" && !yield(r) {
+			return
+		}
+	}
+}
+
+// Find returns the newest record with that id, as schedulers use ids again, or else a record of nothing but the id.
+func (l Ledger) Find(id string) *Record {
+	for r := range l.All {
+		if job.Number(r.ID) == job.Number(id) && (!strings.Contains(id, ".") || strings.HasPrefix(server(r.ID)+".", server(id)+".")) {
+			return r
+		}
+	}
+	return &Record{ID: id}
+}
+
+func server(id string) string { _, name, _ := strings.Cut(id, "."); return name }
+
+// Load reads the record in a folder.
+func Load(folder string) (*Record, error) {
+	if folder == "" {
+		return nil, fs.ErrNotExist
+	}
+	r := &Record{folder: folder}
+	if err := atomic.LoadJSON(r.file(recordFile), r); err != nil {
+		return nil, err
+	}
+	if r.Version > Version || len(indexes(r.Array)) != len(indexes(cmp.Or(r.Native, r.Array))) {
+		return nil, fmt.Errorf("%s is not a record that this berth reads", folder)
+	}
+	return r, nil
+}
+
+// Folder is where the record is, or "" if berth did not submit the job.
+func (r *Record) Folder() string { return r.folder }
+
+func (r *Record) file(name string) string { return filepath.Join(r.folder, name) }
+
+// Save writes the record again, if it has a folder.
+func (r *Record) Save() error {
+	if r.folder == "" {
+		return nil
+	}
+	return atomic.SaveJSON(r.file(recordFile), r)
+}
+
+// Discard removes the record of a job that was not submitted after all.
+func (r *Record) Discard() {
+	if r.folder != "" {
+		_ = os.RemoveAll(r.folder) // without an id it is passed over anyway
+	}
+	r.folder = ""
+}
+
+func indexes(list string) []int {
+	if array, ok := job.ParseArray(list); ok && array.Size() <= job.MostElements {
+		return array.List()
+	}
+	return []int{job.NoIndex}
+}
+
+// Indexes are the user's, or only [job.NoIndex].
+func (r *Record) Indexes() []int { return indexes(r.Array) }
+
+// Ref names the element with one of the user's indexes as the scheduler does.
+func (r *Record) Ref(index int) job.Ref {
+	if place := slices.Index(r.Indexes(), index); place >= 0 && index != job.NoIndex {
+		index = indexes(r.Native)[place]
+	}
+	return job.Ref{ID: r.ID, Index: index}
+}
+
+// settled returns how the job ended, once nothing can change that, or nil.
+func (r *Record) settled() (parts []job.Status) {
+	if r.folder == "" || atomic.LoadJSON(r.file(endFile), &parts) != nil {
+		return nil
+	}
+	return parts
+}
+
+// settle keeps the ending in one file, in place of the marks. If it cannot, they stay.
+func (r *Record) settle(parts []job.Status) {
+	if r.folder != "" && atomic.SaveJSON(r.file(endFile), parts) == nil {
+		r.removeMarks()
+	}
+}
+
+func (r *Record) ledger() Ledger { return Ledger{filepath.Dir(filepath.Dir(r.folder))} }

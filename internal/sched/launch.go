@@ -1,0 +1,68 @@
+package sched
+
+import (
+	"slices"
+
+	"berth/internal/environ"
+	"berth/internal/shell"
+)
+
+// A Launcher returns the commands that start agent once on each node. It completes agent with
+// [NodeFlag] or [NodeVariableFlag], so that each knows its name.
+type Launcher func(agent []string) []Launch
+
+// The ways to tell an agent which node it is.
+const (
+	NodeFlag         = "node"
+	NodeVariableFlag = "node-variable"
+)
+
+// Launch is one command that starts agents, and runs for as long as they do.
+type Launch struct {
+	Argv  []string
+	Env   environ.Env
+	Nodes []string
+	// Casualties, if not nil, lists the nodes whose agent a line of the command's output says has ended.
+	Casualties func(line string) []string
+	// Else, if not nil, is tried if the command ends before its agents have connected.
+	Else *Launch
+}
+
+// A Remote returns the command that runs argv on the node at a place in the allocation.
+type Remote func(place int, argv []string) []string
+
+// SSH runs argv on a host.
+func SSH(host string, argv []string) []string {
+	return []string{"ssh", "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", host, shell.Join(append([]string{"exec"}, argv...))}
+}
+
+// OneByOne starts the agent of each node with the first of the remotes that works, and that of this node, if it is
+// not "", as a child.
+func OneByOne(nodes []Node, here string, env environ.Env, remotes ...Remote) Launcher {
+	return func(agent []string) []Launch {
+		launches := make([]Launch, len(nodes))
+		for i, node := range nodes {
+			argv := slices.Concat(agent, []string{"--" + NodeFlag + "=" + node.Name})
+			if node.Name == here {
+				launches[i] = Launch{Argv: argv, Env: env, Nodes: []string{node.Name}}
+				continue
+			}
+			var next *Launch
+			for _, remote := range slices.Backward(remotes) {
+				next = &Launch{Argv: remote(i, argv), Env: env, Nodes: []string{node.Name}, Else: next}
+			}
+			launches[i] = *next
+		}
+		return launches
+	}
+}
+
+// KeepMPIHere are defaults for tasks, which keep an mpirun from spreading over the job through the component that
+// Open MPI has for the scheduler.
+func KeepMPIHere(component string) []string {
+	return []string{
+		"OMPI_MCA_ras=^" + component, "OMPI_MCA_plm=^" + component, // Open MPI 4
+		"PRTE_MCA_ras=^" + component, "PRTE_MCA_plm=^" + component, // Open MPI 5
+		"HYDRA_RMK=user", "HYDRA_LAUNCHER=fork", // MPICH
+	}
+}

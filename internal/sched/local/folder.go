@@ -1,0 +1,126 @@
+package local
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"berth/internal/atomic"
+	"berth/internal/job"
+	"berth/internal/proc"
+	"berth/internal/sched"
+)
+
+// A folder is that of one job, and is called by its id.
+type folder string
+
+func (f folder) file(name string) string { return filepath.Join(string(f), name) }
+
+// A spec is what a job's runner is to do.
+type spec struct {
+	Name  string        `json:"name"`
+	Argv  []string      `json:"argv"`
+	GPUs  int           `json:"gpus"` // or allGPUs
+	CPUs  int           `json:"cpus"`
+	Limit time.Duration `json:"limit_ns"`
+	Array string        `json:"array,omitempty"`
+	After []string      `json:"after,omitempty"`
+	// Terminal is true if the runner has the user's, and passes it on.
+	Terminal bool `json:"terminal,omitempty"`
+}
+
+const allGPUs = -1
+
+func (s spec) indexes() []int {
+	if array, ok := job.ParseArray(s.Array); ok {
+		return array.List()
+	}
+	return []int{job.NoIndex}
+}
+
+// kept is how many jobs' folders stay. Ids go on rising, as the newest is never removed.
+const kept = 1000
+
+// create makes the folder of the next job.
+func create(dir string) (folder, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", err
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return "", err
+	}
+	ids := []int{0}
+	for _, entry := range entries {
+		if id, err := strconv.Atoi(entry.Name()); err == nil {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	for _, id := range ids[:max(0, len(ids)-kept)] {
+		if old := folder(filepath.Join(dir, strconv.Itoa(id))); old.runner().Life() == proc.Dead {
+			_ = os.RemoveAll(string(old)) // the next submission tries again
+		}
+	}
+	for id := ids[len(ids)-1] + 1; ; id++ {
+		f := filepath.Join(dir, strconv.Itoa(id))
+		if err := os.Mkdir(f, 0o700); !errors.Is(err, fs.ErrExist) {
+			return folder(f), err
+		}
+	}
+}
+
+func (f folder) runner() (id proc.ID) {
+	_ = atomic.LoadJSON(f.file("runner.json"), &id) // until it is there, its life is unknown
+	return id
+}
+
+func (f folder) cancelFile(index int) string {
+	if index == job.NoIndex {
+		return f.file("cancel")
+	}
+	return f.file("cancel-" + strconv.Itoa(index))
+}
+
+func (f folder) cancelled(index int) bool {
+	return slices.ContainsFunc([]int{job.NoIndex, index}, func(i int) bool { _, err := os.Lstat(f.cancelFile(i)); return err == nil })
+}
+
+// status returns nothing for a job that is not there.
+func (f folder) status() (parts []job.Status, err error) {
+	var s spec
+	if err := atomic.LoadJSON(f.file("job.json"), &s); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	life := f.runner().Life() // first, so that a runner that has just ended has said all
+	said := map[int]job.Status{job.NoIndex: {State: job.IsPending}}
+	for line := range strings.Lines(sched.ReadFile(f.file("events.jsonl"))) {
+		var event job.Status
+		if json.Unmarshal([]byte(line), &event) == nil { // the last may be half written
+			said[event.Index] = event
+		}
+	}
+	for _, index := range s.indexes() {
+		part, own := said[index]
+		if !own { // what is said of a whole array holds for the elements that have not begun
+			part = said[job.NoIndex]
+		}
+		switch {
+		case part.State == job.IsPending && f.cancelled(index):
+			part = job.Status{State: job.IsCancelled}
+		case !part.State.Over() && life == proc.Dead:
+			part = job.Status{State: job.IsLost, Reason: "its runner was killed, or the machine was restarted"}
+		}
+		part.Ref, part.Name = job.Ref{ID: filepath.Base(string(f)), Index: index}, s.Name
+		parts = append(parts, part)
+	}
+	return parts, nil
+}

@@ -1,0 +1,110 @@
+package lsf
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	dialect "berth/internal/dialect/lsf"
+	"berth/internal/job"
+	"berth/internal/lazy"
+	"berth/internal/sched"
+	"berth/internal/site"
+)
+
+// Cluster implements [sched.Client].
+func (s Scheduler) Cluster() string {
+	return cmp.Or(sched.Setting(s.config(), "LSF_MASTER_LIST"), filepath.Dir(s.config()))
+}
+
+var (
+	submitted = lazy.Regexp(`Job <(\d+)> is submitted`)
+	notFound  = lazy.Regexp(`Job <(\d+)> is not found`)
+)
+
+// Submit implements [sched.Client]. Most sites read directives only from standard input.
+func (s Scheduler) Submit(ctx context.Context, sub sched.Submission) (string, error) {
+	if sub.Args != nil {
+		return "", errors.New("LSF gives a script no arguments")
+	}
+	argv := []string{"bsub"}
+	if sub.Name != "" {
+		argv = append(argv, "-J", sub.Name)
+	}
+	if sub.Path != "" {
+		argv = append(argv, sub.Path)
+	}
+	sub.Env = sub.Env.WithDefaults("LSB_NTRIES=2") // it would try a server that is down for a day
+	return sub.Hand(ctx, argv, sub.Script, func(line string) string { return append(submitted().FindStringSubmatch(line), "", "")[1] }, "bjobs")
+}
+
+// isAll reports whether an id is the one that to LSF means all of a user's jobs.
+func isAll(id string) bool { return strings.Trim(id, "0") == "" }
+
+// Status implements [sched.Client].
+func (s Scheduler) Status(ctx context.Context, ids []string) (parts []job.Status, err error) {
+	for _, batch := range sched.Batches(slices.DeleteFunc(slices.Clone(ids), isAll)) {
+		said, failure := sched.Call(ctx, s.Env, "", "bjobs", append([]string{"-a", "-o", dialect.StatusFields, "-json"}, batch...)...)
+		found, unread := dialect.ParseJobs(said.Out)
+		if complaint := strings.ToLower(said.Complaint()); unread != nil && (strings.Contains(complaint, "not a valid field") || strings.Contains(complaint, "option")) {
+			said, failure = sched.Call(ctx, s.Env, "", "bjobs", append([]string{"-a", "-UF"}, batch...)...)
+			found = dialect.ParseLong(said.Out)
+		}
+		parts = append(parts, found...)
+		accounted := map[string]bool{}
+		for _, part := range found {
+			accounted[part.ID] = true
+		}
+		for _, m := range notFound().FindAllStringSubmatch(said.Out+said.Err, -1) {
+			accounted[m[1]] = true
+		}
+		if i := slices.IndexFunc(batch, func(id string) bool { return !accounted[id] }); i >= 0 {
+			return parts, cmp.Or(failure, fmt.Errorf("bjobs says nothing of job %s", batch[i]))
+		}
+	}
+	return parts, nil
+}
+
+// Cancel implements [sched.Client].
+func (s Scheduler) Cancel(ctx context.Context, jobs []job.Ref) (err error) {
+	var ids []string
+	for _, ref := range jobs {
+		if !isAll(ref.ID) {
+			ids = append(ids, dialect.Dialect.Spell(ref))
+		}
+	}
+	for _, batch := range sched.Batches(ids) {
+		said, failure := sched.Call(ctx, s.Env, "", "bkill", batch...)
+		err = cmp.Or(err, sched.Only(said, failure, "already finished", "No matching job", "is being terminated"))
+	}
+	return err
+}
+
+// Shell implements [sched.Client].
+func (Scheduler) Shell(_ context.Context, sub sched.Submission, argv []string) ([]string, error) {
+	return slices.Concat([]string{"bsub", "-Is"}, sub.Options, argv), nil
+}
+
+// Version implements [sched.Describer].
+func (s Scheduler) Version(ctx context.Context) string {
+	said, _ := sched.Call(ctx, s.Env, "", "bqueues", "-V") // with no LSF there is no version
+	return dialect.ParseVersion(said.Err + said.Out)
+}
+
+// Describe implements [sched.Describer].
+func (s Scheduler) Describe(ctx context.Context) (*site.Profile, error) {
+	answers, err := sched.QueryAll(ctx, s.Env, "bqueues -l", "bhosts -w")
+	if err != nil {
+		return nil, fmt.Errorf("cannot ask LSF about the cluster: %w", err)
+	}
+	gpus, _ := sched.Query(ctx, s.Env, "bhosts", "-gpu", "-w") // not every release can say
+	p, err := dialect.ParseCluster(answers[0], answers[1], gpus)
+	if err == nil {
+		p.Version = s.Version(ctx)
+	}
+	return sched.Live(p, "bqueues and bhosts"), err
+}

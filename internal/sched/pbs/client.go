@@ -1,0 +1,112 @@
+package pbs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	dialect "berth/internal/dialect/pbs"
+	"berth/internal/job"
+	"berth/internal/sched"
+	"berth/internal/site"
+)
+
+// Cluster implements [sched.Client].
+func (s Scheduler) Cluster() string {
+	return cmp.Or(s.Env.Get("PBS_DEFAULT"), s.Env.Get("PBS_SERVER"), sched.Setting(s.config(), "PBS_SERVER"))
+}
+
+// Submit implements [sched.Client].
+func (s Scheduler) Submit(ctx context.Context, sub sched.Submission) (string, error) {
+	if sub.Args != nil {
+		return "", errors.New("PBS gives a script no arguments")
+	}
+	argv := []string{"qsub"}
+	if sub.Name != "" {
+		argv = append(argv, "-N", sub.Name)
+	}
+	if sub.Path != "" {
+		argv = append(argv, sub.Path)
+	}
+	// Some releases of PBS damage exported functions, and the job's shell then complains of each.
+	sub.Env = sub.Env.Without("BASH_FUNC_*")
+	if s.Presence() == sched.InJob {
+		sub.Env = sub.Env.Without("PBS_JOB*", "PBS_ARRAY*", "PBS_NODE*", "PBS_O_*", "NCPUS", "OMP_NUM_THREADS", "TMPDIR")
+	}
+	return sub.Hand(ctx, argv, sub.Script, func(line string) string {
+		if _, ok := job.ParseRef(line); ok {
+			return line
+		}
+		return ""
+	}, "qstat")
+}
+
+const noHistory = "not configured to maintain job history"
+
+// Status implements [sched.Client].
+func (s Scheduler) Status(ctx context.Context, ids []string) (parts []job.Status, err error) {
+	for _, batch := range sched.Batches(ids) {
+		args := append([]string{"-x", "-f", "-t", "-F", "json"}, batch...)
+		said, failure := sched.Call(ctx, s.Env, "", "qstat", args...)
+		if strings.Contains(said.Err, noHistory) {
+			said, failure = sched.Call(ctx, s.Env, "", "qstat", args[1:]...)
+		}
+		found, unread := dialect.ParseJobs(said.Out, time.Local)
+		parts = append(parts, found...)
+		// Its exit code says little, so a job counts as forgotten only by name.
+		accounted := map[string]bool{}
+		for _, part := range found {
+			accounted[job.Number(part.ID)] = true
+		}
+		for line := range strings.Lines(said.Err) {
+			if _, id, unknown := strings.Cut(line, "Unknown Job Id "); unknown {
+				accounted[job.Number(id)] = true
+			}
+		}
+		if i := slices.IndexFunc(batch, func(id string) bool { return !accounted[job.Number(id)] }); i >= 0 {
+			if unread != nil {
+				unread = fmt.Errorf("qstat cannot be understood: %w", unread)
+			}
+			return parts, cmp.Or(failure, unread, fmt.Errorf("qstat says nothing of job %s", batch[i]))
+		}
+	}
+	return parts, nil
+}
+
+// Cancel implements [sched.Client].
+func (s Scheduler) Cancel(ctx context.Context, jobs []job.Ref) (err error) {
+	var ids []string
+	for _, ref := range jobs {
+		ids = append(ids, dialect.Dialect.Spell(ref))
+	}
+	for _, batch := range sched.Batches(ids) {
+		said, failure := sched.Call(ctx, s.Env, "", "qdel", batch...)
+		err = cmp.Or(err, sched.Only(said, failure, "Job has finished", "Unknown Job Id", "invalid for state"))
+	}
+	return err
+}
+
+// Shell implements [sched.Client].
+func (Scheduler) Shell(_ context.Context, sub sched.Submission, argv []string) ([]string, error) {
+	return slices.Concat([]string{"qsub", "-I", "-V"}, sub.Options, []string{"--"}, argv), nil
+}
+
+// Version implements [sched.Describer].
+func (s Scheduler) Version(ctx context.Context) string {
+	out, _ := sched.Query(ctx, s.Env, "qstat", "--version") // with no qstat there is no version
+	return dialect.ParseVersion(out)
+}
+
+// Describe implements [sched.Describer].
+func (s Scheduler) Describe(ctx context.Context) (*site.Profile, error) {
+	answers, err := sched.QueryAll(ctx, s.Env, "qstat -Bf -F json", "qstat -Qf -F json", "pbsnodes -a -F json")
+	if err != nil {
+		return nil, fmt.Errorf("cannot ask PBS about the cluster: %w", err)
+	}
+	p, err := dialect.ParseCluster(answers[0], answers[1], answers[2])
+	return sched.Live(p, "qstat and pbsnodes"), err
+}

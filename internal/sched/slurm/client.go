@@ -1,0 +1,107 @@
+package slurm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	dialect "berth/internal/dialect/slurm"
+	"berth/internal/environ"
+	"berth/internal/job"
+	"berth/internal/lazy"
+	"berth/internal/proc"
+	"berth/internal/sched"
+)
+
+// Cluster implements [sched.Client].
+func (s Scheduler) Cluster() string {
+	return cmp.Or(sched.Setting(s.config(), "ClusterName"), s.Env.Get("SLURM_CONF_SERVER"))
+}
+
+var submitted = lazy.Regexp(`^(?:Submitted batch job )?(\d+)(?:;\S+| on cluster \S+)?$`)
+
+// Submit implements [sched.Client].
+func (s Scheduler) Submit(ctx context.Context, sub sched.Submission) (string, error) {
+	argv := []string{"sbatch", "--parsable"}
+	if sub.Name != "" {
+		argv = append(argv, "--job-name="+sub.Name)
+	}
+	if sub.Path != "" || sub.Args != nil {
+		argv = slices.Concat(argv, []string{cmp.Or(sub.Path, "/dev/stdin")}, sub.Args)
+	}
+	if sub.Env = sub.Env.Without("SBATCH_WAIT"); s.Presence() == sched.InJob { // this job's would mislead the next one's srun
+		sub.Env = sub.Env.Without(slices.Concat(dialect.RequestVariables, dialect.RankVariables, dialect.NodeVariables, []string{"SLURM_ARRAY_*", "SLURM_JOB_*"})...)
+	}
+	return sub.Hand(ctx, argv, sub.Script, func(line string) string { return append(submitted().FindStringSubmatch(line), "", "")[1] }, "squeue --me")
+}
+
+// Status implements [sched.Client]. The controller forgets a job minutes after it ends, and the accounts, where
+// there are any, learn of it late.
+func (s Scheduler) Status(ctx context.Context, ids []string) (parts []job.Status, err error) {
+	// Variables such as SQUEUE_PARTITION would hide a job.
+	env := s.Env.Without("SQUEUE_*", "SACCT_*").With("SLURM_TIME_FORMAT=%s", "SLURM_BITSTR_LEN=0")
+	ids = slices.Clone(ids)
+	for i, id := range ids {
+		ids[i] = job.Number(id)
+	}
+	for _, batch := range sched.Batches(ids) {
+		said, err := sched.Call(ctx, env, "", "squeue", "--noheader", "--all", "--array", "--states=all", "--Format="+dialect.QueueFormat, "--jobs="+strings.Join(batch, ","))
+		found := dialect.ParseQueue(said.Out)
+		parts = append(parts, found...)
+		if err := sched.Only(said, err, "Invalid job id"); err != nil {
+			return parts, err
+		}
+		known := map[job.Ref]bool{}
+		for _, part := range found {
+			known[part.Ref] = true
+		}
+		rest := slices.DeleteFunc(slices.Clone(batch), func(id string) bool { return known[job.Ref{ID: id, Index: job.NoIndex}] })
+		if len(rest) == 0 {
+			continue
+		}
+		if len(found) == 0 && err == nil && strings.Contains(strings.ToLower(said.Out+said.Err), "error") {
+			return parts, fmt.Errorf("squeue said: %s", said.Complaint())
+		}
+		ended, err := accounts(ctx, env, rest)
+		if parts = append(parts, slices.DeleteFunc(ended, func(part job.Status) bool { return known[part.Ref] || !part.State.Over() })...); err != nil {
+			return parts, err
+		}
+	}
+	return parts, nil
+}
+
+func accounts(ctx context.Context, env environ.Env, ids []string) ([]job.Status, error) {
+	if proc.Which(env, "sacct") == "" {
+		return nil, nil
+	}
+	said, err := sched.Call(ctx, env, "", "sacct", "--noheader", "--parsable2", "--allocations", "--format="+dialect.AccountsFormat, "--jobs="+strings.Join(ids, ","))
+	return dialect.ParseAccounts(said.Out), sched.Only(said, err, "storage is disabled")
+}
+
+// Cancel implements [sched.Client].
+func (s Scheduler) Cancel(ctx context.Context, jobs []job.Ref) (err error) {
+	var ids []string
+	for _, ref := range jobs {
+		ids = append(ids, dialect.Dialect.Spell(ref))
+	}
+	for _, batch := range sched.Batches(ids) {
+		said, failure := sched.Call(ctx, s.Env.Without("SCANCEL_*"), "", "scancel", batch...)
+		if failure == nil && strings.Contains(said.Err, "error") { // it exits 0 for some
+			failure = errors.New(said.Complaint())
+		}
+		err = cmp.Or(err, sched.Only(said, failure, "Invalid job id", "already completing or completed"))
+	}
+	return err
+}
+
+// Shell implements [sched.Client]. An interactive step holds nothing, so steps that the user starts get the whole job.
+func (s Scheduler) Shell(ctx context.Context, sub sched.Submission, argv []string) ([]string, error) {
+	step := []string{"srun", "--interactive", "--preserve-env", "--pty"}
+	if dialect.Older(s.Version(ctx), "20.11") {
+		step = []string{"srun", "--nodes=1", "--ntasks=1", "--preserve-env", "--pty"}
+	}
+	return slices.Concat([]string{"salloc"}, sub.Options, step, argv), nil
+}

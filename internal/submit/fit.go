@@ -1,0 +1,205 @@
+package submit
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+
+	"berth/internal/check"
+	"berth/internal/diag"
+	"berth/internal/dialect"
+	"berth/internal/job"
+	"berth/internal/script"
+	"berth/internal/site"
+)
+
+// A fitting is the search for the request that suits a site best.
+//
+// It knows none of the site's rules. It writes each likely request out as directives, and has them checked and priced.
+type fitting struct {
+	*Place
+	spreads bool // the work can use several nodes
+	listed  map[string][]string
+	said    []string
+}
+
+// A home is a queue, a QOS and a kind of node. Each is zero where the profile does not tell.
+type home struct {
+	queue, qos site.Queue
+	node       site.Node
+}
+
+// A candidate is one way to ask.
+type candidate struct {
+	home
+	request            job.Request
+	header             []string
+	verdict            *check.Result
+	refusals, warnings []string
+}
+
+// faults weighs an error above any number of warnings.
+func (c *candidate) faults() int {
+	const errorWeight = 1000
+	n := errorWeight * len(c.refusals)
+	for _, f := range c.verdict.Findings {
+		if f.Severity.IsError() {
+			n += errorWeight
+		} else if f.Severity == diag.Warning {
+			n++
+		}
+	}
+	return n
+}
+
+func (c *candidate) nodes() int64 {
+	if j := c.verdict.Job; j != nil {
+		return j.Nodes
+	}
+	return 0
+}
+
+func (c *candidate) price() float64 {
+	if c.verdict.Job != nil {
+		j := *c.verdict.Job
+		j.Request.Time = cmp.Or(j.Request.Time, nominal)
+		if p := j.Price(); p != nil {
+			return p.Amount
+		}
+	}
+	return math.Inf(1)
+}
+
+// fit returns the candidate with the fewest faults, and of those the cheapest.
+func (f *fitting) fit(asked job.Request) *candidate {
+	if f.AsAsked {
+		return f.try(asked, home{})
+	}
+	var all []*candidate
+	for _, h := range f.homes(asked) {
+		var best *candidate
+		for _, r := range f.shapes(asked, h) {
+			if c := f.try(r, h); best == nil || c.faults() < best.faults() {
+				best = c
+			}
+			if best.faults() == 0 {
+				break
+			}
+		}
+		all = append(all, best)
+	}
+	return slices.MinFunc(all, func(a, b *candidate) int {
+		fewer := cmp.Compare(a.nodes(), b.nodes())
+		usual := cmp.Or(cmp.Compare(a.price(), b.price()), cmp.Compare(rank(!a.queue.Default), rank(!b.queue.Default)))
+		if !f.spreads { // other nodes would be of no use to it
+			usual = cmp.Or(fewer, usual)
+		}
+		return cmp.Or(a.faults()-b.faults(), usual, fewer)
+	})
+}
+
+func rank(later bool) int {
+	if later {
+		return 1
+	}
+	return 0
+}
+
+// homes lists those that have the right kind of node or, failing that, the least wrong.
+func (f *fitting) homes(r job.Request) (homes []home) {
+	qoses := []site.Queue{f.Site.QOSNamed(r.QOS)}
+	for _, qos := range f.Site.QOS {
+		if r.QOS == "" && !qos.ByName && !qos.Default {
+			qoses = append(qoses, qos)
+		}
+	}
+	queues := slices.DeleteFunc(slices.Clone(f.Site.Queues), func(q site.Queue) bool { return q.ByName && !q.Default })
+	if r.Queues != nil {
+		queues = []site.Queue{f.Site.QueueNamed(r.Queues[0])}
+	}
+	least := math.MaxInt
+	for _, q := range queues {
+		for _, n := range append(f.Site.NodesOf(q), site.Node{})[:max(1, len(q.Nodes))] {
+			misfit := f.misfit(r, q, n)
+			if misfit < least {
+				least, homes = misfit, nil
+			}
+			for _, qos := range qoses {
+				if misfit == least {
+					homes = append(homes, home{q, qos, n})
+				}
+			}
+		}
+	}
+	if homes == nil {
+		return []home{{}}
+	}
+	return homes
+}
+
+// misfit is 0 for a node of the right kind, 1 for one that is not described, and more for a wrong one.
+func (f *fitting) misfit(r job.Request, q site.Queue, n site.Node) int {
+	wantsGPUs := r.GPUs.N > 0
+	switch {
+	case q.Nodes == nil:
+		return 1
+	case wantsGPUs && n.GPUCount == 0:
+		return 3
+	case wantsGPUs && !hasType(n, r.GPUType), r.Constraint != "" && n.Features != nil && !n.Meets(r.Constraint):
+		return 2
+	case !wantsGPUs && n.GPUCount > 0 && (!q.Default || !f.Site.Live):
+		return 2
+	}
+	return 0
+}
+
+// hasType takes the first word of a model for its type, where requests name none.
+func hasType(n site.Node, wanted string) bool {
+	model, _, _ := strings.Cut(n.GPUModel, " ")
+	return wanted == "" || strings.EqualFold(cmp.Or(n.GPUType, model), wanted)
+}
+
+// try writes a request out, and has it checked.
+func (f *fitting) try(r job.Request, h home) *candidate {
+	written := f.Dialect.Write(f.inStyle(r, h), f.Facts)
+	c := &candidate{home: h, request: r, header: written.Lines}
+	c.verdict = f.Check(script.New("job", strings.Join(slices.Concat([]string{"#!/bin/bash"}, written.Lines, []string{"exec berth run\n"}), "\n")))
+	for _, finding := range c.verdict.Findings {
+		if finding.Rule == "unsupported" && r.Array.Size() > 0 && strings.Contains(c.verdict.File.At(finding.Span), r.Array.Indexes()) {
+			finding.Severity = diag.Refused // even by hearsay, as berth run does the same work
+		}
+	}
+	// The folder of a log is made, and no shell was ever meant to expand what a flag gave.
+	c.verdict.Findings = slices.DeleteFunc(c.verdict.Findings, func(f *diag.Finding) bool {
+		return f.Rule == "log-folder" || f.Rule == "variable-in-directive" && !f.Severity.IsError()
+	})
+	for _, loss := range written.Losses {
+		switch {
+		case loss.Field == dialect.Nodes && f.Facts.JobWide && (c.nodes() == int64(r.Nodes) || h.node.CPUs == 0):
+		case loss.Field == dialect.Scratch || loss.Field == dialect.QOS:
+			c.warnings = append(c.warnings, "the "+string(loss.Field)+" is not asked for: "+loss.Why)
+		default:
+			c.refusals = append(c.refusals, f.Dialect.Title+" cannot be asked for this: "+loss.Why)
+		}
+	}
+	if r.Scratch.Asked() && f.Site.ScratchIsMemory {
+		c.warnings = append(c.warnings, "the scratch is not asked for: on "+f.Site.Name+" it is memory, and counts against --mem")
+	}
+	return c
+}
+
+// inStyle leaves out what the site settles by itself.
+func (f *fitting) inStyle(r job.Request, h home) job.Request {
+	if h.queue.GPUsImplied && r.Nodes > 0 && r.Totals().GPUs <= int64(r.Nodes*h.node.GPUCount) {
+		r.GPUs = job.Amount{}
+	}
+	if h.node.GPUType == "" && h.node.GPUModel != "" && hasType(h.node, r.GPUType) { // the queue says it
+		r.GPUType = ""
+	}
+	if f.Site.ScratchIsMemory {
+		r.Scratch = job.Amount{}
+	}
+	r.Exclusive = r.Exclusive && (!f.Facts.JobWide || h.node.CPUs == 0) // all the CPUs say it
+	return r
+}

@@ -1,0 +1,158 @@
+package submit
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"berth/internal/dialect"
+	"berth/internal/job"
+	"berth/internal/lazy"
+	"berth/internal/script"
+	"berth/internal/shell"
+	"berth/internal/softenv"
+)
+
+// Setting is what a job is given of the place that it was submitted from.
+type Setting struct {
+	Dir   string
+	Berth string // this very program
+	// Exports are NAME=VALUE entries that must reach the job even where the site passes no variable on.
+	Exports []string
+	Umask   int
+	softenv.SetUp
+}
+
+// IndexVariable gives an element of an array the user's index.
+const IndexVariable = "BERTH_ARRAY_INDEX"
+
+// Script returns the text for the scheduler. All of the user's text is quoted onto one line, so none can become a
+// directive.
+func (p *Plan) Script(d *dialect.Dialect, s Setting, w Work) string {
+	lines := slices.Concat([]string{"#!/bin/bash"}, p.Header, []string{""}, s.enter(d, "exit"))
+	if line := p.index(d); line != "" {
+		lines = append(lines, line)
+	}
+	if p.Report != "" || d.Logs == nil {
+		lines = append(lines, "exec >>"+logWord(p.Log, d)+" 2>&1")
+	}
+	berth := shell.Quote(s.Berth)
+	if steps := s.Lines(); steps != nil {
+		lines = slices.Concat(lines, []string{"", `fail() { echo "berth: the job's set-up failed at: $1" >&2; exec ` + berth + " job -- false; }"}, steps)
+	}
+	lines = append(lines, "", "# berth job passes signals on, and records how the job ends.")
+	if w.Script == nil {
+		return strings.Join(append(lines, "exec "+berth+" job -- "+shell.Join(w.Argv), ""), "\n")
+	}
+	run := strings.TrimSuffix("exec "+berth+" job --script="+shell.Quote(path.Base(w.Script.Name))+" -- "+shell.Join(w.Argv), " -- ")
+	return strings.Join(append(lines, run+" "+input(w.Script), ""), "\n")
+}
+
+// Shell returns the start-up file of an interactive bash, which ends in the user's own shell if that is another.
+func (s Setting) Shell(d *dialect.Dialect, own string) string {
+	lines := slices.Concat([]string{`rm -f -- "${BASH_SOURCE[0]}"`, "[ -r ~/.bashrc ] && . ~/.bashrc"}, s.enter(d, ":"))
+	lines = append(lines, `[ "$(type -P berth)" -ef `+shell.Quote(s.Berth)+" ] || PATH="+shell.Quote(path.Dir(s.Berth))+":$PATH")
+	if steps := s.Lines(); steps != nil {
+		lines = slices.Concat(lines, []string{`fail() { echo "berth: the set-up failed at: $1" >&2; exit 1; }`}, steps, []string{"unset -f fail"})
+	}
+	if own != "" && path.Base(own) != "bash" {
+		lines = append(lines, "exec "+shell.Quote(own))
+	}
+	return strings.Join(append(lines, ""), "\n")
+}
+
+// enter makes the job's surroundings those of the submitter.
+func (s Setting) enter(d *dialect.Dialect, otherwise string) []string {
+	lines := []string{"cd " + shell.Quote(s.Dir) + " || " + otherwise}
+	if d.Private {
+		lines = append(lines, fmt.Sprintf("umask %03o", s.Umask))
+	}
+	if d.Path != "$PATH" {
+		lines = append(lines, `PATH="`+d.Path+`"`)
+	}
+	for _, entry := range s.Exports {
+		name, value, _ := strings.Cut(entry, "=")
+		lines = append(lines, "export "+name+"="+shell.Quote(value))
+	}
+	return lines
+}
+
+// index returns the line that sets [IndexVariable], or "".
+func (p *Plan) index(d *dialect.Dialect) string {
+	own, native := p.Array.List(), d.Spelling[dialect.ArrayIndex][0]
+	switch set := "export " + IndexVariable + "="; {
+	case own == nil:
+		return ""
+	case p.Request.Array.Size() == 0:
+		return fmt.Sprint(set, own[0])
+	case p.Request.Array.Indexes() != p.Array.Indexes():
+		return "indexes=(" + braces(own) + "); " + set + "${indexes[" + native + " - 1]}"
+	case native == IndexVariable:
+		return ""
+	default:
+		return set + "$" + native
+	}
+}
+
+// braces spells a rising list as bash's words, with a range for each even stretch.
+func braces(list []int) string {
+	var words []string
+	for len(list) > 0 {
+		n := min(2, len(list))
+		for n < len(list) && list[n]-list[n-1] == list[1]-list[0] {
+			n++
+		}
+		if n < 3 {
+			words, list = append(words, fmt.Sprint(list[0])), list[1:]
+			continue
+		}
+		step := strings.TrimSuffix(fmt.Sprint("..", list[1]-list[0], "}"), "..1}")
+		words, list = append(words, fmt.Sprintf("{%d..%d%s}", list[0], list[n-1], strings.TrimSuffix(step, "}"))), list[n:]
+	}
+	return strings.Join(words, " ")
+}
+
+var logToken = lazy.Regexp(`\{job\}|\{index\}`)
+
+// logWord is bash for a log's path.
+func logWord(log string, d *dialect.Dialect) string {
+	var word strings.Builder
+	tokens := logToken().FindAllString(log, -1)
+	for i, text := range logToken().Split(log, -1) {
+		if text != "" {
+			word.WriteString(shell.Quote(text))
+		}
+		if i < len(tokens) && tokens[i] == job.JobToken {
+			word.WriteString(`"` + d.Number + `"`)
+		} else if i < len(tokens) {
+			word.WriteString(`"${` + IndexVariable + `:-0}"`)
+		}
+	}
+	return word.String()
+}
+
+var (
+	portable = lazy.Regexp(`(?m)^#BERTH\b.*$`)
+	// sbatch and bsub obey such lines even in a here-document, and sbatch and qsub refuse a carriage return.
+	misread = lazy.Regexp(`(?m)^\s*#\s*(PBS|BSUB|SBATCH)|\r`)
+)
+
+// input is the redirection that gives a script's text to a command. Its own directives have been obeyed, and are
+// left as empty lines so that the others keep their numbers.
+func input(f *script.File) string {
+	body := slices.IndexFunc(f.Lines, script.Line.IsCommand)
+	start := len(f.Text)
+	if body >= 0 {
+		start = f.Lines[body].Start
+	}
+	text := strings.TrimSuffix(portable().ReplaceAllString(f.Text[:start], "")+f.Text[start:], "\n")
+	if misread().MatchString(text) {
+		return "<<<" + shell.Quote(text)
+	}
+	end := "END_OF_SCRIPT"
+	for strings.Contains(text, end) {
+		end += "_"
+	}
+	return "<<'" + end + "'\n" + text + "\n" + end
+}

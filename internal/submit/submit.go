@@ -1,0 +1,200 @@
+// Package submit turns what a user asks for into a script that a site will take. It starts nothing.
+package submit
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"berth/internal/check"
+	"berth/internal/diag"
+	"berth/internal/dialect"
+	"berth/internal/job"
+	"berth/internal/lazy"
+	"berth/internal/script"
+	"berth/internal/shell"
+	"berth/internal/site"
+)
+
+// Place is where a job is to run.
+type Place struct {
+	Dialect *dialect.Dialect
+	Site    *site.Profile // which may be an empty one
+	Facts   dialect.Facts
+	// Check holds a script against that site.
+	Check func(*script.File) *check.Result
+	// Paths are those that every job needs, and Storage is what the user's settings add to the option of the site's mounts.
+	Paths   []string
+	Storage string
+	// AsAsked is true where nothing is to be filled in.
+	AsAsked bool
+}
+
+// Work is what a job runs: a command, or a portable script and its arguments.
+type Work struct {
+	Script *script.File // or nil
+	Argv   []string
+}
+
+// commands is the work as a script.
+func (w Work) commands() *script.File {
+	return cmp.Or(w.Script, script.New("", shell.Join(w.Argv)))
+}
+
+var (
+	notForNames  = lazy.Regexp(`[^A-Za-z0-9_+.-]+`)
+	interpreters = lazy.Regexp(`^(python[\d.]*|bash|sh|Rscript|julia|perl|torchrun|srun|mpirun|mpiexec|berth|run|launch|exec|uv|env)$`)
+)
+
+// Name is a job's name for the work, which every scheduler takes: the script's, or that of the first word that says
+// more than which interpreter runs it.
+func (w Work) Name() string {
+	name := w.commands().Name
+	for i := 0; name == "" && i < len(w.Argv); i++ {
+		word := path.Base(w.Argv[i])
+		if i == 0 && !interpreters().MatchString(word) || i > 0 && path.Ext(word) != "" && !strings.ContainsAny(w.Argv[i], " =") && word[0] != '-' && job.Number(word) == "" {
+			name = word
+		}
+	}
+	name = path.Base(cmp.Or(name, append(w.Argv, "")[0]))
+	return FileName(strings.TrimSuffix(name, path.Ext(name)))
+}
+
+// FileName keeps of a name what is plain enough for a file's, and for PBS.
+func FileName(name string) string {
+	name = strings.Trim(notForNames().ReplaceAllString(name, "_"), "_.-+")
+	return cmp.Or(name[:min(len(name), 60)], "job")
+}
+
+// Plan is a job as it will be submitted.
+type Plan struct {
+	// Request is in the scheduler's terms, and Header is its directives.
+	Request job.Request
+	Header  []string
+	// Verdict is on the directives.
+	Verdict *check.Result
+	// Refusals are what they cannot say, and Warnings what is left out or changed without harm.
+	Refusals, Warnings []string
+	// Filled is what berth chose, and Nearest is the flags that would mend the request, or "".
+	Filled  []string
+	Nearest string
+
+	// Array has the user's indexes. Log is under the submit folder, and so is Report, if the scheduler has a file of its own.
+	Array       job.Array
+	Log, Report string
+}
+
+// Refused reports whether the job should not be submitted.
+func (p *Plan) Refused() bool { return p.Refusals != nil || p.Verdict.Findings.Worst().IsError() }
+
+// Plan fits a request to the place. With no work it is for a shell, which has no log.
+func (p *Place) Plan(asked job.Request, w Work) (*Plan, error) {
+	if asked.Array.Size() > job.MostElements {
+		return nil, diag.Errorf("an array of %d elements is past the limit of %d", asked.Array.Size(), job.MostElements).Hint("put the commands in a file for berth run")
+	}
+	f := fitting{Place: p, spreads: w.Argv == nil && w.Script == nil || check.MaySpread(w.commands()), listed: map[string][]string{}}
+	asked = f.absorb(asked)
+	asked.Name = cmp.Or(asked.Name, w.Name())
+	asked.Native = append(asked.Native, f.mounts(asked, w)...)
+	asked.Modules, asked.Conda = nil, ""
+
+	plan := &Plan{Array: asked.Array}
+	if tick := p.Dialect.Tick; asked.Time%tick > 0 {
+		asked.Time = asked.Time.Truncate(tick) + tick
+		plan.Filled = append(plan.Filled, fmt.Sprintf("%s, as %s counts no finer", job.Plainly(asked.Time), p.Dialect.Title))
+	}
+	for _, size := range []*job.Amount{&asked.Mem, &asked.Scratch} {
+		size.N = (size.N + int64(job.MiB) - 1) / int64(job.MiB) * int64(job.MiB)
+	}
+	asked.Array = p.nativeArray(asked.Array)
+	if w.Argv != nil || w.Script != nil {
+		p.forBatch(plan, &asked)
+	}
+	best := f.fit(asked)
+	plan.Request, plan.Header, plan.Verdict, plan.Refusals, plan.Warnings = best.request, best.header, best.verdict, best.refusals, best.warnings
+	plan.Filled = slices.Concat(filled(asked, best), f.said, plan.Filled)
+	if best.faults() > 0 {
+		plan.Nearest = f.nearest(asked, best)
+	}
+	if j := best.verdict.Job; j != nil && j.Nodes > 1 && !f.spreads {
+		plan.Warnings = append(plan.Warnings, fmt.Sprintf("the job has %d nodes, and its command runs only on the first; berth run reaches them all", j.Nodes))
+	}
+	return plan, nil
+}
+
+// nativeArray numbers the elements from 1 if the scheduler cannot have the user's indexes. One element that it
+// cannot have at all becomes a plain job.
+func (p *Place) nativeArray(a job.Array) job.Array {
+	takes := func(a job.Array) bool {
+		_, highest := a.Bounds()
+		most := cmp.Or(p.Site.MaxIndex, p.Dialect.MostIndex, highest)
+		return highest <= most && p.Dialect.Write(job.Request{Array: a}, p.Facts).Losses == nil
+	}
+	size := len(a.List())
+	if size == 0 || size == a.Size() && takes(a) {
+		return a
+	}
+	if a.Ranges = []job.Range{{First: 1, Last: size, Step: 1}}; size == 1 && !takes(a) {
+		return job.Array{}
+	}
+	return a
+}
+
+// forBatch adds what makes a job behave as it does under the other schedulers, and settles where its output goes.
+func (p *Place) forBatch(plan *Plan, r *job.Request) {
+	ways, array := p.Dialect.Ways, plan.Array.Size() > 0
+	if plan.Log = cmp.Or(r.Output, job.NameToken+"-"+job.JobToken+".log"); array && r.Output == "" {
+		plan.Log = job.NameToken + "-" + job.JobToken + "-" + job.IndexToken + ".log"
+	}
+	plan.Log, r.Output = strings.ReplaceAll(plan.Log, job.NameToken, FileName(r.Name)), ""
+	if ways.Logs != nil && plan.Array.Indexes() == r.Array.Indexes() && (array || !strings.Contains(plan.Log, job.IndexToken)) {
+		r.Output = ways.Logs(plan.Log, array)
+	}
+	if r.Output == "" && ways.Output != nil {
+		r.Output = ways.Report
+		plan.Report, _ = ways.Output(*r)
+	}
+	options := ways.Options
+	if r.After != nil {
+		options = slices.Concat(options, ways.Waiting)
+	}
+	var natives []job.Native
+	for _, option := range options {
+		natives = append(natives, job.Native{Text: option})
+	}
+	r.Native = append(natives, r.Native...) // so that the user's have the last word
+}
+
+// filled says what the fitted request has beyond the one that was asked.
+func filled(asked job.Request, c *candidate) (said []string) {
+	r, t := c.request, c.request.Totals()
+	if j := c.verdict.Job; j != nil && j.Request.Totals().Nodes > 0 {
+		t.Nodes = j.Nodes
+	}
+	each := func(total job.Size, what string) string {
+		if t.Nodes > 1 {
+			return (total / job.Size(t.Nodes)).String() + " of " + what + " a node"
+		}
+		return total.String() + " of " + what
+	}
+	for _, part := range []struct {
+		added bool
+		text  string
+	}{
+		{asked.Queues == nil && r.Queues != nil, "queue " + strings.Join(r.Queues, ",")}, {asked.QOS != r.QOS && r.QOS != "", "QOS " + r.QOS},
+		{asked.Constraint != r.Constraint, "constraint " + r.Constraint}, {asked.GPUType == "" && r.GPUType != "", "GPU type " + r.GPUType},
+		{asked.Nodes == 0 && t.Nodes > 0, diag.Count(t.Nodes, "node")}, {!asked.CPUs.Asked() && r.CPUs.Asked(), diag.Count(t.CPUs, "CPU")},
+		{!asked.Mem.Asked() && t.Mem > 0, each(t.Mem, "memory")}, {!asked.Scratch.Asked() && t.Scratch > 0, each(t.Scratch, "scratch")},
+	} {
+		if part.added {
+			said = append(said, part.text)
+		}
+	}
+	return said
+}
+
+// nominal is the time that queues are compared for, if the job gives none.
+const nominal = time.Hour
