@@ -1,7 +1,7 @@
 GO ?= go
 FUZZTIME ?= 50000x
 
-.PHONY: build test test-cluster lint bench fuzz docs clean
+.PHONY: build test conformance test-cluster lint bench fuzz docs clean
 
 build: ## the static binary, bin/berth
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags='-s -w' -o bin/berth ./cmd/berth
@@ -9,9 +9,12 @@ build: ## the static binary, bin/berth
 test: ## as any user, with no scheduler and no GPU; GOFLAGS=-race adds the race detector
 	$(GO) test ./...
 
-test-cluster: build ## as root on Debian 12: installs Slurm and Open MPI, and tests on real clusters
+conformance: ## bin/conformance, which holds a real cluster to the suite; see docs/testing.md
+	CGO_ENABLED=0 $(GO) test -c -trimpath -o bin/conformance ./testbed/conformance
+
+test-cluster: build conformance ## as root on Debian 12: installs Slurm and Open MPI, and tests on real clusters
 	testbed/install
-	$(GO) test -tags cluster -count=1 -parallel 4 -timeout 10m ./testbed
+	$(GO) test -tags cluster -count=1 -parallel 5 -timeout 12m ./testbed
 
 lint: ## needs golangci-lint and shellcheck
 	golangci-lint run

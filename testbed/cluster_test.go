@@ -24,6 +24,8 @@ func TestSlurm(t *testing.T)             { runScripts(t, "testdata/slurm", "--ss
 func TestRequests(t *testing.T)          { runScripts(t, "testdata/requests") }
 func TestRequestsInCgroups(t *testing.T) { runScripts(t, "testdata/requests", "--confine") }
 
+func TestAccounting(t *testing.T)        { runScripts(t, "testdata/accounting", "--accounting") }
+
 // starting is held while a cluster starts, since the first installs packages.
 var starting sync.Mutex
 
@@ -62,7 +64,7 @@ func runScripts(t *testing.T, dir string, options ...string) {
 		starting.Lock()
 		defer starting.Unlock()
 		return sh(`"$0" up "$@"
-			cp ../bin/berth "$ROOT/home/bin"
+			cp ../bin/berth ../bin/conformance "$ROOT/home/bin"
 			cp -r "$WORK"/* "$ROOT/home"
 			chown -R --reference="$ROOT/home" "$ROOT/home"
 			cd "$ROOT/bin"

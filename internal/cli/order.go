@@ -166,7 +166,7 @@ func (o *ordering) plan(asked job.Request, w submit.Work) (*submit.Plan, submit.
 }
 
 func (o *ordering) place(s submit.Setting) *submit.Place {
-	p := &submit.Place{Dialect: o.dialect, Site: o.cluster, Facts: o.facts, Check: o.checker.Check, Storage: o.storage, AsAsked: o.isLocal()}
+	p := &submit.Place{Dialect: o.dialect, Site: o.cluster, Facts: o.facts, Check: o.checker.Check, Dir: s.Dir, Storage: o.storage, AsAsked: o.isLocal()}
 	for _, path := range slices.Concat([]string{s.Dir, s.Berth, o.Dir, s.CondaProgram, o.env.Get("CONDA_PREFIX"), o.env.Get("VIRTUAL_ENV")}, s.ModulePaths) {
 		resolved, _ := filepath.EvalSymlinks(path) // it may not be on this machine
 		p.Paths = append(p.Paths, path+"/", resolved+"/")

@@ -211,9 +211,9 @@ func (o *ordering) verdict(r *check.Result, refused bool, hints ...string) error
 	return nil
 }
 
-// resolveAfter names the jobs to wait for as the scheduler does, and returns them as the user did. It drops those that
-// have succeeded, as a scheduler that has forgotten one refuses the job, or ends it.
-func (o *ordering) resolveAfter(ctx context.Context, r *job.Request) (ids []string, err error) {
+// resolveAfter names the jobs to wait for as the scheduler does, and returns those that have records. It drops any
+// that has succeeded, as a scheduler that has forgotten one refuses the job, or ends it.
+func (o *ordering) resolveAfter(ctx context.Context, r *job.Request) (parents []ledger.Parent, err error) {
 	const recent = 10 * time.Second
 	var named []string
 	for _, d := range r.After {
@@ -238,9 +238,11 @@ func (o *ordering) resolveAfter(ctx context.Context, r *job.Request) (ids []stri
 		}
 		ref := t.Ref(t.Index)
 		ref.ID = cmp.Or(report.ID, ref.ID)
-		r.After, ids = append(r.After, job.Dependency{On: job.Succeeded, Job: o.dialect.Spell(ref)}), append(ids, named[i])
+		if r.After = append(r.After, job.Dependency{On: job.Succeeded, Job: o.dialect.Spell(ref)}); t.Folder() != "" {
+			parents = append(parents, t.Parent())
+		}
 	}
-	return ids, nil
+	return parents, nil
 }
 
 // hand submits the job, and prints its id.
@@ -285,7 +287,7 @@ func (o *ordering) hand(ctx context.Context, p *parcel) (err error) {
 func (o *ordering) makeLogFolders(r *ledger.Record) error {
 	for _, pattern := range []string{r.Log, r.Report} {
 		folder := filepath.Dir(pattern)
-		if pattern == "" || !r.Marked && strings.ContainsAny(folder, "{$~") {
+		if pattern == "" || pattern == os.DevNull || !r.Marked && strings.ContainsAny(folder, "{$~") {
 			continue
 		}
 		if strings.Contains(folder, job.JobToken) || strings.Contains(folder, job.IndexToken) {

@@ -28,7 +28,7 @@ type Ways struct {
 
 	// Logs, if not nil, returns the output option's value that has the scheduler append to a log as the job goes,
 	// or "" if it cannot. Otherwise the script redirects itself.
-	Logs func(log string, array bool) string
+	Logs func(dir, log string, array bool) string
 	// Report is the output option's value in that case, or "" for the default.
 	Report string
 	// Output is where the scheduler writes the two streams of a job that has a name. Each may be "", or hold

@@ -3,6 +3,7 @@ package ledger
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -165,9 +166,12 @@ func (r *Record) Known() *Report {
 func (r *Record) Doomed() bool { return r.doomedBy((*Record).Known) }
 
 func (r *Record) doomedBy(report func(*Record) *Report) bool {
-	return slices.ContainsFunc(r.After, func(id string) bool {
-		ref, _ := job.ParseRef(id)
-		other := report(r.ledger().Find(ref.ID))
-		return other.Only(ref.Index) && slices.ContainsFunc(other.Parts, func(s job.Status) bool { return s.State.Over() && s.State != job.IsSucceeded })
+	return slices.ContainsFunc(r.After, func(p Parent) bool {
+		parent, err := Load(filepath.Join(filepath.Dir(r.folder), p.Record))
+		if err != nil || !parent.Submitted.Before(r.Submitted) {
+			return false
+		}
+		its := report(parent)
+		return its.Only(p.Index) && slices.ContainsFunc(its.Parts, func(s job.Status) bool { return s.State.Over() && s.State != job.IsSucceeded })
 	})
 }

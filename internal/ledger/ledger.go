@@ -42,12 +42,18 @@ type Record struct {
 	// Array has the user's indexes, and Native the scheduler's for the same elements.
 	Array  string   `json:"array,omitempty"`
 	Native string   `json:"native_array,omitempty"`
-	After  []string `json:"after,omitempty"`
+	After  []Parent `json:"after,omitempty"`
 	// Marked is true if the job itself says when it starts and how it ends.
 	Marked bool `json:"marked,omitempty"`
 
 	folder string // "" for a job that berth did not submit
 	marks  marks
+}
+
+// A Parent is a recorded job that another waits for, or one of its elements.
+type Parent struct {
+	Record string `json:"record"` // the name of its folder
+	Index  int    `json:"index"`
 }
 
 const (
@@ -189,5 +195,3 @@ func (r *Record) settle(parts []job.Status) {
 		r.removeMarks()
 	}
 }
-
-func (r *Record) ledger() Ledger { return Ledger{filepath.Dir(filepath.Dir(r.folder))} }

@@ -2,7 +2,9 @@ package ledger
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"berth/internal/job"
@@ -57,6 +59,12 @@ func (t *Tracker) report(r *Record, a *answer) *Report {
 		return r.Known()
 	}
 	report, said := r.judge(a), a.partsOf(r.ID)
+	vanished := strings.HasSuffix(report.Reason, forgotten)
+	if vanished && len(r.marks.started) == 0 && r.doomedBy(func(parent *Record) *Report { return t.report(parent, a) }) {
+		r.Cancelled(job.NoIndex, job.NeverRan) // by a scheduler that keeps no history
+		r.readMarks()
+		report = r.judge(a)
+	}
 	going := slices.ContainsFunc(said, func(s job.Status) bool { return !s.State.Over() })
 	// A job that is merely missing is asked about for a day, in case that was the scheduler's slip.
 	missing := len(said) == 0 && len(r.marks.ended) < len(report.Parts) && time.Since(r.Submitted) < goneAfter
@@ -69,7 +77,7 @@ func (t *Tracker) report(r *Record, a *answer) *Report {
 // dropIfDoomed cancels a job that waits for one that has failed, which PBS and LSF may leave waiting for ever.
 func (t *Tracker) dropIfDoomed(ctx context.Context, report *Report, a *answer) *Report {
 	r := report.Record
-	if report.State != job.IsPending || r.marks.cancelled[job.NoIndex] != nil || !r.doomedBy(func(other *Record) *Report { return t.report(other, a) }) {
+	if report.State != job.IsPending || r.marks.cancelled[job.NoIndex] != nil || !r.doomedBy(func(parent *Record) *Report { return t.report(parent, a) }) {
 		return report
 	}
 	if t.cancel(ctx, []job.Ref{r.Ref(job.NoIndex)}) != nil {
@@ -90,6 +98,9 @@ type Target struct {
 	*Record
 	Index int
 }
+
+// Parent is the target as a job that another waits for.
+func (t Target) Parent() Parent { return Parent{filepath.Base(t.folder), t.Index} }
 
 // Cancel asks the scheduler to end them all.
 func (t *Tracker) Cancel(ctx context.Context, targets []Target) error {

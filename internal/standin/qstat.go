@@ -83,13 +83,13 @@ func pbsnodes(_ *cluster, args []string) error {
 
 func qstat(c *cluster, args []string) error {
 	o := options{}
-	ids, bad := o.parse("f x t Q B F: -version", args)
+	ids, bad := o.parse("f x t E Q B F: -version", args)
 	switch {
 	case o.has("-version"):
 		fmt.Println("pbs_version = 23.06.06")
 		return nil
 	case bad != "" || !o.has("f") || o.last("F") != "json":
-		return refuse(2, "qstat: the stand-in answers only -f -F json, with -x, -t, -Q or -B")
+		return refuse(2, "qstat: the stand-in answers only -f -F json, with -x, -t, -E, -Q or -B")
 	case o.has("Q") || o.has("B"):
 		text := capture(either(o.has("Q"), "pbs/qstat-Qf.json", "pbs/qstat-Bf.json"))
 		fmt.Print(either(c.Forget < 0, strings.Replace(text, "history_enable\":\t\"True", "history_enable\":\t\"False", 1), text))
@@ -112,6 +112,9 @@ func qstat(c *cluster, args []string) error {
 			if j.ended() && !o.has("x") {
 				return j.pbsID(r) + " Job has finished, use -x or -H to obtain historical job information"
 			}
+			if len(jobs) > 0 && !o.has("E") { // as OpenPBS 23.06 does with JSON
+				return ""
+			}
 			jobs[j.pbsID(r)] = c.pbsRecord(j, r)
 			for _, each := range either(r == nil && o.has("t"), j.Runs, nil) {
 				jobs[j.pbsID(each)] = c.pbsRecord(j, each)
@@ -121,7 +124,9 @@ func qstat(c *cluster, args []string) error {
 	}
 	reply := object{"timestamp": time.Now().Unix(), "pbs_version": "23.06.06", "pbs_server": "head"}
 	if len(jobs) > 0 {
-		reply["Jobs"] = jobs
+		if reply["Jobs"] = jobs; o.has("E") { // one request, which succeeds if it finds any
+			result = refusal{}
+		}
 	}
 	return cmp.Or(printJSON(reply), error(result))
 }

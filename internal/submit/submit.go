@@ -26,6 +26,7 @@ type Place struct {
 	Facts   dialect.Facts
 	// Check holds a script against that site.
 	Check func(*script.File) *check.Result
+	Dir string // the submit folder
 	// Paths are those that every job needs, and Storage is what the user's settings add to the option of the site's mounts.
 	Paths   []string
 	Storage string
@@ -151,10 +152,13 @@ func (p *Place) forBatch(plan *Plan, r *job.Request) {
 	}
 	plan.Log, r.Output = strings.ReplaceAll(plan.Log, job.NameToken, FileName(r.Name)), ""
 	if ways.Logs != nil && plan.Array.Indexes() == r.Array.Indexes() && (array || !strings.Contains(plan.Log, job.IndexToken)) {
-		r.Output = ways.Logs(plan.Log, array)
+		r.Output = ways.Logs(p.Dir, plan.Log, array)
 	}
 	if r.Output == "" && ways.Output != nil {
-		r.Output = ways.Report
+		if r.Output = ways.Report; !path.IsAbs(r.Output) && plan.Log != "/dev/null" { // beside the log
+			folder, _ := path.Split(plan.Log)
+			r.Output = folder + r.Output
+		}
 		plan.Report, _ = ways.Output(*r)
 	}
 	options := ways.Options

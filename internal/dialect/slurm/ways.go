@@ -26,12 +26,13 @@ var gpuOptions = []string{"gpus", "gpus-per-node", "gpus-per-task", "gpus-per-so
 var ways = dialect.Ways{
 	Options: []string{"--open-mode=append", "--no-kill"}, Waiting: []string{"--kill-on-invalid-dep=yes"},
 	Resource: "--%s=%s", Number: "${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}", Element: "%s_%d%s", Path: "$PATH", Tick: time.Minute,
-	Logs: logs, Output: output,
+	Logs: logs, Report: "/dev/null", Output: output,
 }
 
-func logs(log string, array bool) string {
+// logs gives up on a % even in the submit folder, since Slurm expands those too.
+func logs(dir, log string, array bool) string {
 	switch {
-	case strings.ContainsAny(log, `%\"$`):
+	case strings.ContainsAny(log, `%\"$`) || strings.ContainsAny(dir, `%\`):
 		return ""
 	case array:
 		return strings.ReplaceAll(log, job.JobToken, "%A")

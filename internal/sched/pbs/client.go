@@ -50,28 +50,22 @@ const noHistory = "not configured to maintain job history"
 // Status implements [sched.Client].
 func (s Scheduler) Status(ctx context.Context, ids []string) (parts []job.Status, err error) {
 	for _, batch := range sched.Batches(ids) {
-		args := append([]string{"-x", "-f", "-t", "-F", "json"}, batch...)
+		args := slices.Concat([]string{"-x", "-f", "-t", "-F", "json"}, batch)
+		if len(batch) > 1 { // or each id is a request of its own, and OpenPBS 23.06 prints only the first
+			args = slices.Insert(args, 1, "-E")
+		}
 		said, failure := sched.Call(ctx, s.Env, "", "qstat", args...)
 		if strings.Contains(said.Err, noHistory) {
 			said, failure = sched.Call(ctx, s.Env, "", "qstat", args[1:]...)
 		}
 		found, unread := dialect.ParseJobs(said.Out, time.Local)
-		parts = append(parts, found...)
-		// Its exit code says little, so a job counts as forgotten only by name.
-		accounted := map[string]bool{}
-		for _, part := range found {
-			accounted[job.Number(part.ID)] = true
+		if parts = append(parts, found...); failure == nil && strings.Contains(said.Err, "qstat: ") { // it exits 0 for some
+			failure = errors.New(said.Complaint())
 		}
-		for line := range strings.Lines(said.Err) {
-			if _, id, unknown := strings.Cut(line, "Unknown Job Id "); unknown {
-				accounted[job.Number(id)] = true
-			}
-		}
-		if i := slices.IndexFunc(batch, func(id string) bool { return !accounted[job.Number(id)] }); i >= 0 {
-			if unread != nil {
-				unread = fmt.Errorf("qstat cannot be understood: %w", unread)
-			}
-			return parts, cmp.Or(failure, unread, fmt.Errorf("qstat says nothing of job %s", batch[i]))
+		if failure = sched.Only(said, failure, "Unknown Job Id"); failure != nil {
+			return parts, failure
+		} else if unread != nil {
+			return parts, fmt.Errorf("qstat cannot be understood: %w", unread)
 		}
 	}
 	return parts, nil
