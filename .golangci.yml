@@ -42,7 +42,7 @@ linters:
             - { pkg: berth/internal/sched/, desc: use the interface in sched }
             - { pkg: berth/internal/dialect/, desc: use the interface in dialect }
         pure:
-          files: ["**/internal/{dialect,job,pack,bind,mask,check,script,site,hostlist,diag}/**", "!$test"]
+          files: ["**/internal/{dialect,job,pack,bind,mask,check,submit,softenv,script,site,hostlist,diag}/**", "!$test"]
           deny:
             - { pkg: os/exec, desc: these packages decide and start nothing }
             - { pkg: net, desc: these packages decide and start nothing }
@@ -59,6 +59,7 @@ linters:
           files: ["!$test", "!**/internal/transcript/**", "!**/bench/**"]
           deny:
             - { pkg: berth/internal/transcript, desc: it is for tests }
+            - { pkg: berth/internal/standin, desc: it is for tests }
             - { pkg: berth/internal/seeded, desc: it is for tests }
             - { pkg: berth/internal/topo/topotest, desc: it is for tests }
 

@@ -46,7 +46,7 @@ func (c *candidate) faults() int {
 	for _, f := range c.verdict.Findings {
 		if f.Severity.IsError() {
 			n += errorWeight
-		} else if f.Severity == diag.Warning {
+		} else if f.Severity == diag.Warning && f.Rule != "gpu-not-asked" {
 			n++
 		}
 	}

@@ -37,7 +37,7 @@ func ParseCluster(queues, hosts, gpus string) (*site.Profile, error) {
 		for _, n := range nodes {
 			p.AddNode(&q, n)
 		}
-		if gpus == "" {
+		if q.MaxNodes = int64(len(nodes)); gpus == "" {
 			q.Nodes = nil
 		}
 		p.Queues = append(p.Queues, q)

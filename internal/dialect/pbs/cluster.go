@@ -29,14 +29,17 @@ func ParseCluster(server, queues, nodes string) (*site.Profile, error) {
 		}
 	}
 	p := &site.Profile{Name: answers[0].text("pbs_server"), Scheduler: name, Version: answers[0].text("pbs_version")}
-	settings := answers[0].at("Server").at(p.Name)
+	settings, hosts := answers[0].at("Server").at(p.Name), parseHosts(answers[2].at("nodes"))
 	for _, name := range slices.Sorted(maps.Keys(answers[1].at("Queue"))) {
 		q := parseQueue(name, answers[1].at("Queue").at(name), settings)
-		for _, h := range parseHosts(answers[2].at("nodes")) {
+		var count int64
+		for _, h := range hosts {
 			if h.queue == "" || h.queue == name || answers[1].at("Queue").at(name).text("queue_type") == "Route" {
 				p.AddNode(&q, h.Node)
+				count++
 			}
 		}
+		q.MaxNodes = min(cmp.Or(q.MaxNodes, count), count)
 		p.Queues = append(p.Queues, q)
 	}
 	if p.Queues == nil {
