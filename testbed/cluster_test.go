@@ -24,7 +24,7 @@ func TestSlurm(t *testing.T)             { runScripts(t, "testdata/slurm", "--ss
 func TestRequests(t *testing.T)          { runScripts(t, "testdata/requests") }
 func TestRequestsInCgroups(t *testing.T) { runScripts(t, "testdata/requests", "--confine") }
 
-func TestAccounting(t *testing.T)        { runScripts(t, "testdata/accounting", "--accounting") }
+func TestAccounting(t *testing.T) { runScripts(t, "testdata/accounting", "--accounting") }
 
 // starting is held while a cluster starts, since the first installs packages.
 var starting sync.Mutex

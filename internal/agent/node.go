@@ -49,7 +49,7 @@ func (a *agent) setUp(s *wire.Setup) (err error) {
 	if err := a.await(s.Await); err != nil {
 		return err
 	}
-	env := environ.Env(s.Env).Without(s.NodeVariables...).With(environ.Current().Only(s.NodeVariables...)...)
+	env := environ.Env(s.Env).Without(s.NodeVariables...).With(environ.Current().Only(append(s.NodeVariables, probe.RootVariable)...)...)
 	var found *probe.Node
 	ready := &wire.Ready{}
 	a.supervisor.Aside(func() { // nvidia-smi may be run
@@ -83,6 +83,7 @@ func (a *agent) setUp(s *wire.Setup) (err error) {
 	for _, warning := range found.Warnings {
 		a.conn.Send(wire.Message{Warning: warning})
 	}
+	ready.Devices = found.GPUs.Identities()
 	ready.Share, ready.Mem, ready.Notes = *found.Share, found.Memory(s.Grant), found.Notes()
 	a.conn.Send(wire.Message{Ready: ready})
 	return nil

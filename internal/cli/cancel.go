@@ -38,6 +38,7 @@ A running job gets SIGTERM, and some seconds to save its work. One that has alre
 
 func (d *desk) cancel(ctx context.Context, targets []ledger.Target) error {
 	var going []ledger.Target
+	var before []*ledger.Report
 	var code exitCode
 	names := []string{}
 	for i, r := range d.look(ctx, targets, d.Every) {
@@ -48,11 +49,11 @@ func (d *desk) cancel(ctx context.Context, targets []ledger.Target) error {
 		case r.Final:
 			d.Say("job %s has already ended: %s", name, describeStatus(r.Status))
 		default:
-			going, names = append(going, targets[i]), append(names, name)
+			going, before, names = append(going, targets[i]), append(before, r), append(names, name)
 		}
 	}
 	if going != nil {
-		if err := d.Cancel(ctx, going); err != nil {
+		if err := d.Cancel(ctx, going, before); err != nil {
 			return diag.Errorf("the cancel may not have worked: %w", err).Hint("berth status tells, and cancelling twice does no harm")
 		}
 		d.Say("cancelled %s", diag.List(names, 20))

@@ -20,6 +20,7 @@ import (
 	"berth/internal/job"
 	"berth/internal/script"
 	"berth/internal/site"
+	"berth/internal/submit"
 	"berth/internal/ui"
 )
 
@@ -90,6 +91,8 @@ func (c *checking) run(ctx context.Context, files []string) error {
 			code, r = exitUsage, unreadable(name, err)
 		} else if r.Findings.Worst().IsError() {
 			code = max(code, exitFailed)
+		} else {
+			priceAsFitted(checker, r)
 		}
 		for _, f := range r.Findings {
 			counts[f.Severity]++
@@ -117,6 +120,19 @@ func (c *checking) run(ctx context.Context, files []string) error {
 		c.summarise(counts[diag.Broken]+counts[diag.Refused], counts[diag.Warning], repairable)
 	}
 	return code
+}
+
+// priceAsFitted prices a portable script as berth submit would ask for it, where the site is known.
+func priceAsFitted(c *check.Checker, r *check.Result) {
+	if r.Dialect != c.Portable || r.Request == nil || c.Site == nil || c.Target == nil || c.Target == c.Portable {
+		return
+	}
+	place := submit.Place{Dialect: c.Target, Site: c.Site, Facts: check.Facts(c.Site, c.Installed(c.Target)), Check: c.Check}
+	asked := submit.Absorb(*r.Request, place.Dialect, place.Facts)
+	asked.Account, asked.After = cmp.Or(asked.Account, "a"), nil // neither bears on the price
+	if plan, err := place.Plan(asked, submit.Work{Script: r.File}); err == nil && plan.Verdict.Price != nil {
+		r.Job, r.Price = plan.Verdict.Job, plan.Verdict.Price
+	}
 }
 
 func (c *checking) summarise(errors, warnings, repairable int) {

@@ -122,7 +122,7 @@ func (a *app) thisNode(alloc *sched.Allocation, chatty bool) (here job.Grant, gp
 	if !ok {
 		return here, nil, "", nil // the shell of salloc is on the login node
 	}
-	found, err := probe.Here(a.env, node.Grant, probe.Options{})
+	found, err := probe.Here(alloc.Env, node.Grant, probe.Options{})
 	if err != nil {
 		return here, nil, "", err
 	}

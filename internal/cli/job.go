@@ -79,8 +79,7 @@ func spool(path string, in io.Reader, args []string) ([]string, error) {
 // withBerthOnPath has "berth" mean this program. Its folder may hold other programs too, and it may have another name,
 // so if there is a linkDir a link goes there.
 func withBerthOnPath(env environ.Env, linkDir string) environ.Env {
-	own, _ := os.Stat(self())
-	if found, err := os.Stat(proc.Which(env, "berth")); err == nil && os.SameFile(own, found) {
+	if sameFile(self(), proc.Which(env, "berth")) {
 		return env
 	}
 	dir := filepath.Dir(self())

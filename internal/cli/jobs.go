@@ -74,13 +74,17 @@ func (d *desk) ownDialect() *dialect.Dialect {
 
 // targets looks up the jobs that the user has named.
 func (d *desk) targets(ids []string) (targets []ledger.Target, err error) {
-	for _, id := range ids {
+	refs, whole := make([]job.Ref, len(ids)), make([]string, len(ids))
+	for i, id := range ids {
 		ref, ok := job.ParseRef(id)
-		if !ok {
+		if refs[i], whole[i] = ref, ref.ID; !ok {
 			return nil, diag.Errorf("%q is not a job's id", id).Hint("berth status lists them; an element of an array is written 75_3 or 75[3]")
 		}
-		t := ledger.Target{Record: d.Find(ref.ID), Index: ref.Index}
-		if t.Folder() != "" && !t.Known().Only(t.Index) {
+	}
+	found := d.Find(whole...)
+	for _, ref := range refs {
+		t := ledger.Target{Record: found[ref.ID], Index: ref.Index}
+		if !t.Has(t.Index) {
 			return nil, diag.Errorf("job %s has no element %d", t.ID, t.Index).Hint("its indexes are %s", cmp.Or(t.Array, "none, as it is no array"))
 		}
 		targets = append(targets, t)
@@ -149,6 +153,24 @@ func (a *app) ownRecord() (*ledger.Record, int) {
 		_, _ = fmt.Sscan(a.env.Get(submit.IndexVariable), &index) // a native script has none
 	}
 	return r, index
+}
+
+// noteRun tells the record of this process's job, if it has one, where its run is.
+func (a *app) noteRun(alloc *sched.Allocation, folder string) {
+	if alloc.JobID == "" || a.env.Has("BERTH_TASK_ID") {
+		return
+	}
+	r, index := a.ownRecord()
+	if s, _ := a.schedulerNamed(alloc.Scheduler); r == nil { // a native script may have been given no variables
+		id := job.Number(alloc.JobID)
+		r = ledger.Ledger{Dir: a.stateDir(s)}.Find(id)[id]
+	}
+	if !r.Marked && r.Array != "" {
+		_, _ = fmt.Sscan(alloc.Element, &index) // which is the user's own
+	}
+	if r.Folder() != "" {
+		_ = r.AddRun(index, folder) // or berth status shows no progress
+	}
 }
 
 func self() string {

@@ -41,13 +41,21 @@ func (a *app) jobForLogs(args []string, ofTasks bool) (*desk, *ledger.Target, er
 	if latest == nil {
 		return nil, nil, nil
 	}
-	byHand := coord.Runs(func(c journal.Claim) bool {
-		return ofTasks && latest.Runs(job.NoIndex) == nil || c.Time.After(latest.Submitted) && c.Job == ""
-	})
-	if byHand != nil {
+	anyRun := ofTasks && latest.Runs(job.NoIndex) == nil
+	if runs := coord.Runs(func(c journal.Claim) bool { return anyRun || c.Time.After(latest.Submitted) }); runs != nil && (anyRun || !d.inJob(runs[len(runs)-1])) {
 		return nil, nil, nil
 	}
 	return d, &ledger.Target{Record: latest, Index: job.NoIndex}, nil
+}
+
+// inJob reports whether a run is the latest of a job that berth submitted.
+func (d *desk) inJob(run journal.Folder) bool {
+	for r := range d.All {
+		if slices.ContainsFunc(r.Runs(job.NoIndex), func(its string) bool { return sameFile(its, string(run)) }) {
+			return true
+		}
+	}
+	return false
 }
 
 // runOf returns the folder of the job's run. With follow it waits for one to begin.

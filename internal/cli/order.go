@@ -121,6 +121,14 @@ func (o *ordering) learnSite() (err error) {
 	return err
 }
 
+// layered lays the flags over what a script asks for, and that over the user's defaults.
+func (o *ordering) layered(inScript job.Request) job.Request {
+	if o.isLocal() {
+		return inScript.With(o.flags)
+	}
+	return o.defaults.With(submit.Absorb(inScript, o.dialect, o.facts)).With(submit.Absorb(o.flags, o.dialect, o.facts))
+}
+
 func (o *ordering) title() string {
 	if o.isLocal() {
 		return "this machine"
@@ -251,3 +259,9 @@ func (o *ordering) canRun(program string) bool {
 func exists(path string) bool { _, err := os.Stat(path); return err == nil }
 
 func writable(dir string) error { return unix.Access(dir, unix.W_OK) }
+
+func sameFile(a, b string) bool {
+	one, _ := os.Stat(a) // what is missing is the same as nothing
+	other, _ := os.Stat(b)
+	return os.SameFile(one, other)
+}

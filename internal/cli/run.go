@@ -198,9 +198,7 @@ func (r *run) execute(ctx context.Context) error {
 		r.Say("found no earlier run to resume, so this is a new one")
 	}
 
-	if record, index := r.ownRecord(); record != nil && r.sweep.Allocation.JobID != "" && !r.env.Has("BERTH_TASK_ID") {
-		_ = record.AddRun(index, string(tenure.Folder.Under(r.sweep.Dir))) // or berth status shows no progress
-	}
+	r.noteRun(r.sweep.Allocation, string(tenure.Folder.Under(r.sweep.Dir)))
 
 	view := ui.NewRunView(r.Console, r.shownOutput())
 	r.sweep.Hurry, r.sweep.Watcher, r.sweep.Warn = hurry, view, view.Warn

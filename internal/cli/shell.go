@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"berth/internal/diag"
+	"berth/internal/job"
 	"berth/internal/sched"
 	"berth/internal/script"
 	"berth/internal/submit"
@@ -38,7 +39,7 @@ Waits for an allocation, and starts your shell there, in this folder. The job en
 			if err := o.open(cmd.Context(), a); err != nil {
 				return err
 			}
-			asked := o.defaults.With(o.flags)
+			asked := o.layered(job.Request{})
 			asked.Name = cmp.Or(asked.Name, "shell")
 			plan, setting, err := o.plan(asked, submit.Work{})
 			if err != nil {

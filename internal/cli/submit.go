@@ -32,6 +32,8 @@ type parcel struct {
 	price  *costJSON
 	// script returns the text, given the folder of the record or "".
 	script func(record string) string
+	// elsewhere is true once it has gone to another cluster.
+	elsewhere bool
 }
 
 func (a *app) submitCommand() *cobra.Command {
@@ -67,6 +69,8 @@ flags in #BERTH lines. One with the scheduler's own directives goes through unch
 			}
 			if err := o.hand(ctx, p); err != nil || !wait {
 				return err
+			} else if p.elsewhere {
+				return codeOf(job.Status{State: job.IsUnknown})
 			}
 			return o.wait(ctx, []ledger.Target{{Record: &p.record, Index: job.NoIndex}}, defaultPatience, false)
 		},
@@ -124,7 +128,7 @@ func (o *ordering) pack(ctx context.Context, w submit.Work) (*parcel, error) {
 }
 
 func (o *ordering) packPortable(ctx context.Context, inScript job.Request, w submit.Work) (*parcel, error) {
-	asked := o.defaults.With(inScript).With(o.flags)
+	asked := o.layered(inScript)
 	after, err := o.resolveAfter(ctx, &asked)
 	if err != nil {
 		return nil, err
@@ -157,9 +161,7 @@ func (o *ordering) packNative(ctx context.Context, w submit.Work) (*parcel, erro
 	if err != nil {
 		return nil, err
 	}
-	if tick := o.dialect.Tick; over.Time%tick > 0 {
-		over.Time = over.Time.Truncate(tick) + tick
-	}
+	over.Time = o.dialect.RoundUp(over.Time)
 	h := o.dialect.Read(f, o.facts)
 	if len(o.given) > 0 && (h.Worst() < diag.Refused || o.force) {
 		text, losses := o.dialect.Override(h, over, o.facts)
@@ -264,11 +266,16 @@ func (o *ordering) hand(ctx context.Context, p *parcel) (err error) {
 	if err == nil {
 		r.ID, err = o.backend.Submit(ctx, p.Submission)
 	}
-	if err != nil {
-		r.Discard()
+	// The folder of a job that may exist stays, as that may need it. With no id it is passed over.
+	if errors.Is(err, sched.ErrElsewhere) {
+		o.Warn(err.Error())
+		p.elsewhere = true
+	} else if err != nil {
+		if !errors.Is(err, sched.ErrUnsure) {
+			r.Discard()
+		}
 		return err
-	}
-	if err := r.Save(); err != nil {
+	} else if err := r.Save(); err != nil {
 		o.Warn(fmt.Sprintf("cannot keep a record of the job: %v", err))
 	}
 	var log *string

@@ -62,7 +62,7 @@ func (d *desk) wait(ctx context.Context, targets []ledger.Target, patience time.
 		return nil
 	})
 	if gaveUp {
-		d.Error(diag.Errorf("the scheduler has not answered for %s, so the state is unknown", job.Plainly(patience)).Hint("the job is left as it is, and berth wait can be called again"))
+		d.Error(diag.Errorf("the scheduler has not told for %s how the job stands, so that is unknown", job.Plainly(patience)).Hint("the job is left as it is, and berth wait can be called again"))
 	}
 	var code exitCode
 	for _, r := range last {

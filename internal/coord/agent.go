@@ -85,11 +85,11 @@ func (f *Fleet) claimGPUs(a *Agent) error {
 	machine.PID, machine.Started = 0, 0
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, gpu := range a.GPUs {
-		if other, taken := f.holders[gpuOn{machine, gpu.ID}]; taken {
+	for _, gpu := range a.Devices {
+		if other, taken := f.holders[gpuOn{machine, gpu}]; taken {
 			return fmt.Errorf("it is the same machine as %s, and has the same GPUs", other)
 		}
-		f.holders[gpuOn{machine, gpu.ID}] = a.Name
+		f.holders[gpuOn{machine, gpu}] = a.Name
 	}
 	return nil
 }

@@ -86,6 +86,8 @@ type Header struct {
 	Where map[Field]diag.Span
 	// Mixed is true if the job has unlike parts, which the request cannot hold.
 	Mixed bool
+	// Partly are the parts of which the directives say more than the request holds, so that writing it would not do.
+	Partly []Field
 
 	keyword string
 	first   diag.Span // directive

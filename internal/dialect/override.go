@@ -39,10 +39,17 @@ func (d *Dialect) Override(h *Header, over job.Request, facts Facts) (text strin
 	added := slices.DeleteFunc(written.Lines, func(line string) bool {
 		return !slices.ContainsFunc(d.ReadLines(facts, line).Options, among(rewritten))
 	})
+	touched := func(field Field) bool {
+		return slices.ContainsFunc(d.Says[field], func(name string) bool { return slices.Contains(rewritten, name) })
+	}
 	losses = slices.DeleteFunc(written.Losses, func(l Loss) bool {
-		shared := slices.ContainsFunc(d.Says[l.Field], func(name string) bool { return slices.Contains(rewritten, name) })
-		return l.Field != SetUp && !slices.Contains(fields, l.Field) && (!shared || l.Field == Nodes && facts.JobWide)
+		return l.Field != SetUp && !slices.Contains(fields, l.Field) && (!touched(l.Field) || l.Field == Nodes && facts.JobWide)
 	})
+	if i := slices.IndexFunc(h.Partly, touched); i >= 0 {
+		losses = append(losses, Loss{h.Partly[i], "berth cannot write again all that the script says of " + string(h.Partly[i])})
+	} else if h.Mixed && len(fields) > 0 {
+		losses = append(losses, Loss{fields[0], "the job has unlike parts, and a flag does not say which it is for"})
+	}
 
 	text = d.replace(h, among(dropped), append(added, natives...))
 	got, want := d.Read(script.New("", text), facts).Request.Totals(), merged.Totals()

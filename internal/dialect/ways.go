@@ -36,6 +36,14 @@ type Ways struct {
 	Output func(r job.Request) (output, errors string)
 }
 
+// RoundUp returns the shortest limit that the scheduler can be given, of those no shorter than d.
+func (w Ways) RoundUp(d time.Duration) time.Duration {
+	if d%w.Tick > 0 {
+		return d.Truncate(w.Tick) + w.Tick
+	}
+	return d
+}
+
 // Spell names a job or an element as the scheduler's commands do.
 func (w Ways) Spell(ref job.Ref) string {
 	if ref.Index == job.NoIndex {

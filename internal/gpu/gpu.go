@@ -194,6 +194,14 @@ func (s *Set) IDs() []string {
 	return ids
 }
 
+// Identities returns each device's [Device.Identity].
+func (s *Set) Identities() (all []string) {
+	for _, d := range s.Devices {
+		all = append(all, d.Identity())
+	}
+	return all
+}
+
 // Clear prepares an environment for [Set.Select]. It removes every selecting variable, so that a
 // task's GPUs are narrowed at one layer only, and overrides any that would renumber them.
 func (s *Set) Clear(env environ.Env) environ.Env {

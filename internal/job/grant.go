@@ -6,6 +6,8 @@ type Grant struct {
 	Mem        Size // 0 if the scheduler does not count memory
 	GPUs       int
 	GPUIndexes []int // node-wide; nil if the scheduler does not say
+	// AsListed is true if the vendor's variable numbers them alike, so that a list of others is a mistake.
+	AsListed bool
 	// Uncounted is true if the scheduler does not say how many GPUs, so that only an inherited list can tell.
 	Uncounted bool
 	// SharedGPU is true if the job holds a part of a GPU in place of whole ones.

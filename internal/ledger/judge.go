@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"berth/internal/atomic"
 	"berth/internal/job"
 )
 
@@ -22,6 +23,8 @@ type Report struct {
 	Trouble string
 	// AsOf is when the scheduler last spoke of it, or zero if that does not matter any more.
 	AsOf time.Time
+
+	vanished bool // nothing is known of any part
 }
 
 // How long a scheduler may take to list a job that it has accepted, and how long it must go on not listing one
@@ -34,7 +37,7 @@ const (
 // judge weighs the scheduler's answer against the marks, which must have been read after it.
 func (r *Record) judge(a *answer) *Report {
 	covered := a.covers(r)
-	report := &Report{Record: r, Final: true, AsOf: r.Submitted}
+	report := &Report{Record: r, Final: true, AsOf: r.Submitted, vanished: true}
 	said := map[int]*job.Status{}
 	if covered {
 		report.AsOf, report.Trouble = a.Asked, a.Trouble
@@ -42,7 +45,8 @@ func (r *Record) judge(a *answer) *Report {
 			said[s.Index] = &s
 		}
 	}
-	own, native := r.Indexes(), indexes(r.Native)
+	own := r.Indexes()
+	native := r.native
 	if r.folder == "" && len(said) > 0 { // only the scheduler knows the elements
 		own = nil
 		for index := range said {
@@ -57,6 +61,10 @@ func (r *Record) judge(a *answer) *Report {
 		s.ID, s.Index, s.Name = cmp.Or(s.ID, r.ID), index, cmp.Or(r.Name, s.Name)
 		report.Parts = append(report.Parts, s)
 		report.Final = report.Final && (s.State.Over() || gone && s.Reason == forgotten)
+		report.vanished = report.vanished && s.Reason == forgotten
+		if its := said[native[place]]; s.State == job.IsUnknown && its != nil && its.State == job.IsUnknown {
+			report.Trouble = cmp.Or(report.Trouble, its.Reason)
+		}
 	}
 	report.sumUp()
 	return report
@@ -65,19 +73,21 @@ func (r *Record) judge(a *answer) *Report {
 const forgotten = "the scheduler does not know it, or no longer does"
 
 func (r *Record) judgePart(index int, said *job.Status, a *answer, covered, gone bool) job.Status {
-	started, end := r.marks.started[index], r.marks.ended[index]
-	cancel := cmp.Or(r.marks.cancelled[index], r.marks.cancelled[job.NoIndex])
-	stale := func(mark *Ending) bool {
+	started, end, cancel := r.marks.started[index], r.marks.ended[index], r.marks.cancel(index)
+	// A mark is news if the scheduler has not been asked since.
+	news := func(mark *Ending) bool {
 		return mark != nil && (!covered || a.Trouble == "" && mark.Time.After(a.Asked))
 	}
 	switch {
 	case said != nil && said.State.Over():
 		return refine(*said, end, cancel)
-	case end != nil && (end.Signal == "" || stale(end) || said == nil && covered && a.Trouble == ""):
+	case news(end) && end.Signal != "" && end.State != job.IsTimeout && cancel == nil:
+		return job.Status{State: job.IsUnknown, Reason: end.Reason + ", and the scheduler has not yet said whether it will run again"}
+	case end != nil && (end.Signal == "" || news(end) || said == nil && covered && a.Trouble == ""):
 		return refine(end.Status, end, cancel)
-	case stale(cancel) && r.Marked && !started && (said == nil || said.State == job.IsPending):
+	case news(cancel) && !started && (!r.Marked || said == nil || said.State == job.IsPending):
 		return cancel.Status
-	case said != nil && said.State == job.IsPending && started && end == nil && time.Since(a.Asked) > time.Second:
+	case said != nil && said.State == job.IsPending && started && end == nil && r.markedAt(startMark, index).After(a.Asked):
 		return job.Status{State: job.IsRunning}
 	case said != nil:
 		return *said
@@ -91,7 +101,7 @@ func (r *Record) judgePart(index int, said *job.Status, a *answer, covered, gone
 		return job.Status{State: job.IsUnknown, Reason: forgotten}
 	case started:
 		return job.Status{State: job.IsRunning}
-	case r.folder != "":
+	case r.folder != "" && r.Marked:
 		return job.Status{State: job.IsPending, Reason: "it has been submitted"}
 	}
 	return job.Status{State: job.IsUnknown, Reason: "the site's polling limit does not let berth ask yet"}
@@ -153,17 +163,34 @@ func (r *Report) Only(index int) bool {
 
 // Known is the report without a question to the scheduler.
 func (r *Record) Known() *Report {
+	r.readMarks() // first, as settling removes them
 	if parts := r.settled(); len(parts) > 0 {
 		report := &Report{Record: r, Parts: parts, Final: true}
 		report.sumUp()
 		return report
 	}
-	r.readMarks()
 	return r.judge(&answer{})
 }
 
-// Doomed reports whether a job that this one waits for is known to have ended without success.
-func (r *Record) Doomed() bool { return r.doomedBy((*Record).Known) }
+// Doomed reports whether a job that this one waited for is known to have ended without success. It is for a job
+// that has been started, so that the others are over.
+func (r *Record) Doomed() (doomed bool) {
+	path := r.mark(doomMark, job.NoIndex)
+	if r.After == nil || atomic.LoadJSON(path, &doomed) == nil {
+		return doomed
+	}
+	doomed = r.doomedBy(func(parent *Record) *Report {
+		report := parent.Known()
+		for i, s := range report.Parts {
+			if end := parent.marks.ended[s.Index]; end != nil && !s.State.Over() {
+				report.Parts[i].State = end.State
+			}
+		}
+		return report
+	})
+	_ = atomic.SaveJSON(path, doomed) // or each element looks for itself
+	return doomed
+}
 
 func (r *Record) doomedBy(report func(*Record) *Report) bool {
 	return slices.ContainsFunc(r.After, func(p Parent) bool {

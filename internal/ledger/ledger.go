@@ -1,11 +1,10 @@
 // Package ledger is a user's private record of the jobs that berth has submitted. It keeps them known after their
 // scheduler forgets them, and has all of the user's processes share their questions to it.
 //
-// Each job has a folder, and each file in it has one writer, so there are no locks. docs/jobs.md gives the format.
+// Each job has a folder, and each file in it is replaced whole, so there are no locks. docs/jobs.md gives the format.
 package ledger
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -48,6 +47,8 @@ type Record struct {
 
 	folder string // "" for a job that berth did not submit
 	marks  marks
+	// own and native are Array and Native as lists, once they have been needed.
+	own, native []int
 }
 
 // A Parent is a recorded job that another waits for, or one of its elements.
@@ -87,7 +88,7 @@ func (l Ledger) Open(r *Record) (err error) {
 func (l Ledger) prune() {
 	folders := l.folders()
 	for _, folder := range folders[:max(0, len(folders)-kept)] {
-		if r, err := Load(folder); err != nil || r.ID == "" || r.settled() != nil {
+		if r, err := Load(folder); err != nil || r.ID == "" || r.Known().Final {
 			_ = os.RemoveAll(folder) // the next submission tries again
 		}
 	}
@@ -115,14 +116,29 @@ func (l Ledger) All(yield func(*Record) bool) {
 	}
 }
 
-// Find returns the newest record with that id, as schedulers use ids again, or else a record of nothing but the id.
-func (l Ledger) Find(id string) *Record {
+// Find returns for each id the newest record with it, as schedulers use ids again, or else a record of nothing but the id.
+func (l Ledger) Find(ids ...string) map[string]*Record {
+	found, sought := map[string]*Record{}, map[string][]string{}
+	for _, id := range ids {
+		found[id], sought[job.Number(id)] = &Record{ID: id}, append(sought[job.Number(id)], id)
+	}
 	for r := range l.All {
-		if job.Number(r.ID) == job.Number(id) && (!strings.Contains(id, ".") || strings.HasPrefix(server(r.ID)+".", server(id)+".")) {
-			return r
+		number := job.Number(r.ID)
+		sought[number] = slices.DeleteFunc(sought[number], func(id string) bool {
+			is := !strings.Contains(id, ".") || strings.HasPrefix(server(r.ID)+".", server(id)+".")
+			if is {
+				found[id] = r
+			}
+			return is
+		})
+		if len(sought[number]) == 0 {
+			delete(sought, number)
+		}
+		if len(sought) == 0 {
+			break
 		}
 	}
-	return &Record{ID: id}
+	return found
 }
 
 func server(id string) string { _, name, _ := strings.Cut(id, "."); return name }
@@ -136,7 +152,7 @@ func Load(folder string) (*Record, error) {
 	if err := atomic.LoadJSON(r.file(recordFile), r); err != nil {
 		return nil, err
 	}
-	if r.Version > Version || len(indexes(r.Array)) != len(indexes(cmp.Or(r.Native, r.Array))) {
+	if r.Version > Version || len(r.Indexes()) != len(r.native) {
 		return nil, fmt.Errorf("%s is not a record that this berth reads", folder)
 	}
 	return r, nil
@@ -171,12 +187,23 @@ func indexes(list string) []int {
 }
 
 // Indexes are the user's, or only [job.NoIndex].
-func (r *Record) Indexes() []int { return indexes(r.Array) }
+func (r *Record) Indexes() []int {
+	if r.own == nil {
+		r.own, r.native = indexes(r.Array), indexes(r.Native)
+	}
+	return r.own
+}
+
+// Has reports whether the index may be one of the job's. Of a job that berth did not submit, any may.
+func (r *Record) Has(index int) bool {
+	_, found := slices.BinarySearch(r.Indexes(), index)
+	return found || index == job.NoIndex || r.folder == ""
+}
 
 // Ref names the element with one of the user's indexes as the scheduler does.
 func (r *Record) Ref(index int) job.Ref {
-	if place := slices.Index(r.Indexes(), index); place >= 0 && index != job.NoIndex {
-		index = indexes(r.Native)[place]
+	if place, found := slices.BinarySearch(r.Indexes(), index); found && index != job.NoIndex {
+		index = r.native[place]
 	}
 	return job.Ref{ID: r.ID, Index: index}
 }

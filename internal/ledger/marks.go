@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,6 +22,8 @@ type Ending struct {
 	Time time.Time `json:"time"`
 	// Signal is what stopped it, or "". A job that was stopped may yet be requeued, or its scheduler may know better why.
 	Signal string `json:"signal,omitempty"`
+	// Spared are the elements that had ended before a cancel, in order.
+	Spared []int `json:"spared,omitempty"`
 }
 
 // The kinds of mark. Each is a file, with the index after a dot.
@@ -29,6 +32,8 @@ const (
 	endMark    = "end"
 	cancelMark = "cancel"
 	runMark    = "run"
+	missMark   = "missed" // the scheduler has not listed the job since this was made
+	doomMark   = "doomed" // what the first element to start found of the jobs that it waited for
 )
 
 // marks are what has been read of them, by index.
@@ -36,6 +41,18 @@ type marks struct {
 	started   map[int]bool
 	ended     map[int]*Ending
 	cancelled map[int]*Ending // of which only the time and the reason count
+	missed    bool
+}
+
+// cancel returns the mark of the cancel that bears on a part, or nil.
+func (m marks) cancel(index int) *Ending {
+	e := cmp.Or(m.cancelled[index], m.cancelled[job.NoIndex])
+	if e != nil {
+		if _, spared := slices.BinarySearch(e.Spared, index); spared {
+			return nil
+		}
+	}
+	return e
 }
 
 func (r *Record) mark(kind string, index int) string {
@@ -63,12 +80,14 @@ func (r *Record) eachMark(visit func(kind string, index int)) {
 
 func (r *Record) readMarks() {
 	known := r.marks.ended
-	r.marks = marks{map[int]bool{}, map[int]*Ending{}, map[int]*Ending{}}
+	r.marks = marks{started: map[int]bool{}, ended: map[int]*Ending{}, cancelled: map[int]*Ending{}}
 	r.eachMark(func(kind string, index int) {
 		var e Ending
 		switch {
 		case kind == startMark:
 			r.marks.started[index] = true
+		case kind == missMark:
+			r.marks.missed = true
 		case kind == endMark && known[index] != nil && known[index].Signal == "":
 			r.marks.ended[index] = known[index]
 		case kind == endMark && atomic.LoadJSON(r.mark(kind, index), &e) == nil:
@@ -81,10 +100,32 @@ func (r *Record) readMarks() {
 
 func (r *Record) removeMarks() {
 	r.eachMark(func(kind string, index int) {
-		if kind == startMark || kind == endMark || kind == cancelMark {
+		if slices.Contains([]string{startMark, endMark, cancelMark, missMark, doomMark}, kind) {
 			_ = os.Remove(r.mark(kind, index)) // one that stays is not read again
 		}
 	})
+}
+
+// markedAt is when a mark was last made, or zero.
+func (r *Record) markedAt(kind string, index int) time.Time {
+	info, err := os.Stat(r.mark(kind, index))
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}
+
+// missedFor notes whether the scheduler has just listed the job, and returns how long it has not.
+func (r *Record) missedFor(listed bool) time.Duration {
+	switch path := r.mark(missMark, job.NoIndex); {
+	case listed && r.marks.missed:
+		_ = os.Remove(path) // another process may have been first
+	case !listed && r.marks.missed:
+		return time.Since(cmp.Or(r.markedAt(missMark, job.NoIndex), time.Now()))
+	case !listed && r.folder != "":
+		_ = os.WriteFile(path, nil, 0o600) // without it the job is asked about for longer
+	}
+	return 0
 }
 
 // Start marks that a part has begun, or begun again.
@@ -100,9 +141,9 @@ func (r *Record) End(index int, e Ending) error {
 }
 
 // Cancelled marks that the scheduler has agreed to cancel the job, or one element.
-func (r *Record) Cancelled(index int, reason string) {
+func (r *Record) Cancelled(index int, reason string, spared ...int) {
 	if r.folder != "" { // without the mark, the scheduler's word is all there is
-		_ = atomic.SaveJSON(r.mark(cancelMark, index), Ending{Status: job.Status{State: job.IsCancelled, Reason: reason}, Time: time.Now()})
+		_ = atomic.SaveJSON(r.mark(cancelMark, index), Ending{Status: job.Status{State: job.IsCancelled, Reason: reason}, Time: time.Now(), Spared: spared})
 	}
 }
 

@@ -74,6 +74,14 @@ func (t *Tracker) newest() (number int, last *answer) {
 	return number, last
 }
 
+// lastAnswered goes back one question if the asker of the last was interrupted.
+func (t *Tracker) lastAnswered(number int, last *answer) *answer {
+	if before := new(answer); last.Answered.IsZero() && atomic.LoadJSON(filepath.Join(t.polls(), strconv.Itoa(number-1)), before) == nil {
+		return before
+	}
+	return last
+}
+
 // obtain returns an answer about the records from no earlier than since or, if the polling limit forbids that, the
 // last that there is.
 func (t *Tracker) obtain(ctx context.Context, records []*Record, since time.Time) *answer {
@@ -91,7 +99,7 @@ func (t *Tracker) obtain(ctx context.Context, records []*Record, since time.Time
 			return last
 		case wait > 0:
 			if t.wish(records); wait > worthWaiting {
-				return last
+				return t.lastAnswered(number, last)
 			}
 			sleep(ctx, wait)
 		default:
@@ -160,7 +168,7 @@ func (t *Tracker) askForAll(ctx context.Context, records []*Record, path string)
 		_ = atomic.SaveJSON(path, a) // the others then wait a while, and ask for themselves
 	}
 	for _, r := range records { // nobody else may ever look at it
-		t.report(r, a)
+		r.report(a)
 	}
 	return a
 }

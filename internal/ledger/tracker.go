@@ -4,7 +4,6 @@ import (
 	"context"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"berth/internal/job"
@@ -25,66 +24,83 @@ type Tracker struct {
 // Look reports on the jobs as they stood no earlier than since, as far as the polling limit allows. It asks the
 // scheduler at most once, and its wait is bounded.
 func (t *Tracker) Look(ctx context.Context, records []*Record, since time.Time) []*Report {
-	reports := make([]*Report, len(records))
+	known := map[*Record]*Report{}
 	var open []*Record
-	for i, r := range records {
-		if reports[i] = r.Known(); reports[i].Final && (reports[i].State == job.IsSucceeded || r.settled() != nil) {
+	for _, r := range records {
+		if known[r] != nil {
 			continue
 		}
-		reports[i], open = nil, append(open, r)
-		// The scheduler may have something to add to the news of a mark.
-		for _, marks := range []map[int]*Ending{r.marks.ended, r.marks.cancelled} {
-			for _, mark := range marks {
-				if mark.Time.After(since) && mark.Time.Before(time.Now()) && (mark.State != job.IsSucceeded || len(r.marks.ended) == len(r.Indexes())) {
-					since = mark.Time
-				}
-			}
+		switch known[r] = r.Known(); {
+		case r.settled() != nil:
+		case known[r].State == job.IsSucceeded: // to which the scheduler can add nothing
+			r.settle(known[r].Parts)
+		default:
+			open, since = append(open, r), r.latestNews(since)
 		}
 	}
-	if open == nil {
-		return reports
+	if open != nil {
+		a := t.obtain(ctx, open, since)
+		for _, r := range open {
+			known[r] = t.dropIfDoomed(ctx, r.report(a), a)
+		}
 	}
-	a := t.obtain(ctx, open, since)
+	reports := make([]*Report, len(records))
 	for i, r := range records {
-		if reports[i] == nil {
-			reports[i] = t.dropIfDoomed(ctx, t.report(r, a), a)
-		}
+		reports[i] = new(*known[r])
 	}
 	return reports
 }
 
+// latestNews is the time of the last mark to which the scheduler may have something to add, if that is after since.
+func (r *Record) latestNews(since time.Time) time.Time {
+	for _, marks := range []map[int]*Ending{r.marks.ended, r.marks.cancelled} {
+		for _, mark := range marks {
+			if mark.Time.After(since) && mark.Time.Before(time.Now()) && (mark.State != job.IsSucceeded || len(r.marks.ended) == len(r.Indexes())) {
+				since = mark.Time
+			}
+		}
+	}
+	return since
+}
+
 // report also settles a job of which the scheduler has said its last.
-func (t *Tracker) report(r *Record, a *answer) *Report {
+func (r *Record) report(a *answer) *Report {
 	if r.readMarks(); r.settled() != nil { // in that order, as settling removes the marks
 		return r.Known()
 	}
 	report, said := r.judge(a), a.partsOf(r.ID)
-	vanished := strings.HasSuffix(report.Reason, forgotten)
-	if vanished && len(r.marks.started) == 0 && r.doomedBy(func(parent *Record) *Report { return t.report(parent, a) }) {
+	if report.vanished && r.doomedIn(a) {
 		r.Cancelled(job.NoIndex, job.NeverRan) // by a scheduler that keeps no history
 		r.readMarks()
 		report = r.judge(a)
 	}
-	going := slices.ContainsFunc(said, func(s job.Status) bool { return !s.State.Over() })
+	if !a.covers(r) || a.Trouble != "" {
+		return report
+	}
 	// A job that is merely missing is asked about for a day, in case that was the scheduler's slip.
-	missing := len(said) == 0 && len(r.marks.ended) < len(report.Parts) && time.Since(r.Submitted) < goneAfter
-	if report.Final && a.covers(r) && a.Trouble == "" && !going && !missing {
+	told := len(said) > 0 || len(r.marks.ended) == len(report.Parts)
+	going := slices.ContainsFunc(said, func(s job.Status) bool { return !s.State.Over() })
+	if missed := r.missedFor(told); report.Final && !going && (told || missed > goneAfter) {
 		r.settle(report.Parts)
 	}
 	return report
 }
 
+func (r *Record) doomedIn(a *answer) bool {
+	return r.doomedBy(func(parent *Record) *Report { return parent.report(a) })
+}
+
 // dropIfDoomed cancels a job that waits for one that has failed, which PBS and LSF may leave waiting for ever.
 func (t *Tracker) dropIfDoomed(ctx context.Context, report *Report, a *answer) *Report {
 	r := report.Record
-	if report.State != job.IsPending || r.marks.cancelled[job.NoIndex] != nil || !r.doomedBy(func(parent *Record) *Report { return t.report(parent, a) }) {
+	if report.State != job.IsPending || r.marks.cancelled[job.NoIndex] != nil || !r.doomedIn(a) {
 		return report
 	}
 	if t.cancel(ctx, []job.Ref{r.Ref(job.NoIndex)}) != nil {
 		return report // the next look tries again
 	}
 	r.Cancelled(job.NoIndex, job.NeverRan)
-	return t.report(r, a)
+	return r.report(a)
 }
 
 func (t *Tracker) cancel(ctx context.Context, jobs []job.Ref) error {
@@ -102,8 +118,8 @@ type Target struct {
 // Parent is the target as a job that another waits for.
 func (t Target) Parent() Parent { return Parent{filepath.Base(t.folder), t.Index} }
 
-// Cancel asks the scheduler to end them all.
-func (t *Tracker) Cancel(ctx context.Context, targets []Target) error {
+// Cancel asks the scheduler to end them all. Each has a report of how it stood.
+func (t *Tracker) Cancel(ctx context.Context, targets []Target, before []*Report) error {
 	var jobs []job.Ref
 	for _, target := range targets {
 		jobs = append(jobs, target.Ref(target.Index))
@@ -111,8 +127,14 @@ func (t *Tracker) Cancel(ctx context.Context, targets []Target) error {
 	if err := t.cancel(ctx, jobs); err != nil {
 		return err
 	}
-	for _, target := range targets {
-		target.Cancelled(target.Index, "")
+	for i, target := range targets {
+		var spared []int
+		for _, s := range before[i].Parts {
+			if s.State.Over() && s.State != job.IsCancelled {
+				spared = append(spared, s.Index)
+			}
+		}
+		target.Cancelled(target.Index, "", spared...)
 	}
 	return nil
 }

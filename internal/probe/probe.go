@@ -52,8 +52,8 @@ type Node struct {
 	hardware gpu.Machine
 }
 
-// rootVar names a folder with a copy of /sys, /proc and /dev, to look for hardware in.
-const rootVar = "BERTH_FSROOT"
+// RootVariable names a folder with a copy of /sys, /proc and /dev, to look for hardware in.
+const RootVariable = "BERTH_FSROOT"
 
 // smiLimit bounds the wait for nvidia-smi, which has to wake the GPUs.
 const smiLimit = 20 * time.Second
@@ -61,7 +61,7 @@ const smiLimit = 20 * time.Second
 // hardware asks for devices with access(2), which obeys the device cgroup. Opening one instead can take
 // seconds, as it wakes the GPU.
 func hardware(env environ.Env) gpu.Machine {
-	root := cmp.Or(env.Get(rootVar), "/")
+	root := cmp.Or(env.Get(RootVariable), "/")
 	return gpu.Machine{
 		Root:   topo.Dir(root),
 		Access: func(name string) error { return unix.Access(filepath.Join(root, name), unix.R_OK|unix.W_OK) },
@@ -83,7 +83,7 @@ func Here(env environ.Env, grant *job.Grant, o Options) (*Node, error) {
 	}
 	n := &Node{Options: o, Allowed: mask.Of(allowed...), hardware: hardware(env)}
 	n.GPUs = gpu.Discover(n.hardware, env)
-	if grant != nil && grant.Hearsay && grant.GPUs > 0 && len(grant.GPUIndexes) == grant.GPUs && n.GPUs.Strays(grant.GPUIndexes) {
+	if grant != nil && (grant.Hearsay || grant.AsListed) && grant.GPUs > 0 && len(grant.GPUIndexes) == grant.GPUs && n.GPUs.Strays(grant.GPUIndexes) {
 		listed := strings.Join(n.GPUs.IDs(), ",")
 		n.GPUs = gpu.Discover(n.hardware, env.Without(gpu.Variables...))
 		n.GPUs.Warnings = append(n.GPUs.Warnings, fmt.Sprintf("the inherited list names GPU %s, but on this node the job holds %s, which berth takes instead",
@@ -245,7 +245,7 @@ func (n *Node) Binding(slot bind.Slot) proc.Binding {
 // Exclusive lists the GPUs that admit one process at a time, unless the user runs MPS. It may take
 // seconds.
 func (n *Node) Exclusive(env environ.Env) ([]string, error) {
-	control := filepath.Join(cmp.Or(env.Get(gpu.MPSPipeVariable), filepath.Join(cmp.Or(env.Get(rootVar), "/"), "tmp/nvidia-mps")), "control")
+	control := filepath.Join(cmp.Or(env.Get(gpu.MPSPipeVariable), filepath.Join(cmp.Or(env.Get(RootVariable), "/"), "tmp/nvidia-mps")), "control")
 	if unix.Access(control, unix.W_OK) == nil {
 		return nil, nil
 	}

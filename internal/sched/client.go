@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -49,6 +51,9 @@ type Submission struct {
 // ErrUnsure is a submission that the scheduler neither confirmed nor refused.
 var ErrUnsure = errors.New("the job may or may not have been submitted")
 
+// ErrElsewhere comes with the id of a job that has gone to another cluster than this one.
+var ErrElsewhere = errors.New("berth cannot follow it there")
+
 // The waits for a scheduler that hangs. A person is waiting for a status, and loses little by going without.
 const (
 	queryLimit  = 60 * time.Second
@@ -73,6 +78,23 @@ func Query(ctx context.Context, env environ.Env, name string, args ...string) (s
 		return "", err
 	}
 	return said.Out, nil
+}
+
+// Possible keeps the ids whose numbers lie within a scheduler's bounds, as one other can spoil a question about them all.
+func Possible(ids []string, least, most uint64) []string {
+	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
+		n, err := strconv.ParseUint(job.Number(id), 10, 64)
+		return err != nil || n < least || n > most
+	})
+}
+
+// Numbers is [Possible] for a scheduler whose ids are positive 32-bit integers, and nothing else.
+func Numbers(ids []string) []string {
+	ids = Possible(ids, 1, math.MaxInt32)
+	for i, id := range ids {
+		ids[i] = strings.TrimLeft(job.Number(id), "0")
+	}
+	return ids
 }
 
 // Batches cuts ids into lists that fit a command line.
@@ -101,7 +123,7 @@ func Only(said proc.Said, err error, harmless ...string) error {
 type IDFinder func(line string) string
 
 // brokenOff matches the complaints of a command that may have lost only the answer.
-var brokenOff = lazy.Regexp(`(?i)timed out|timeout|zero bytes|end of file|premature end|connection reset|broken pipe|protocol (error|failure)|signal: `)
+var brokenOff = lazy.Regexp(`(?i)timed? ?out|zero bytes|end of file|premature end|connection reset|broken pipe|protocol (\(asn.1\) )?(error|failure)|signal: `)
 
 // Hand gives a job to a submitting command, once. list is the command that would show whether it arrived.
 func (s Submission) Hand(ctx context.Context, argv []string, stdin string, find IDFinder, list string) (id string, err error) {

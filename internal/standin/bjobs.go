@@ -45,10 +45,11 @@ func bkill(c *cluster, args []string) error {
 // table replays a command whose -w only widens columns that are wide enough.
 func table(name string) command {
 	return func(_ *cluster, args []string) error {
-		if len(args) > 0 && !slices.Equal(args, []string{"-w"}) {
-			return refuse(255, "%s: the stand-in takes only -w", name)
+		line := strings.TrimSuffix(strings.Join(append([]string{name}, args...), " "), " -w")
+		_, text, recorded := strings.Cut(capture("lsf/commands.txt"), "$ "+line+"\n")
+		if !recorded {
+			return refuse(255, "the stand-in has no recording of %s", line)
 		}
-		_, text, _ := strings.Cut(capture("lsf/commands.txt"), "$ "+name+"\n")
 		text, _, _ = strings.Cut(text, "[exit")
 		fmt.Print(text)
 		return nil

@@ -161,7 +161,8 @@ func TestPBSEndings(t *testing.T) {
 	s := open(t, PBS, Options{})
 	s.expect(`echo 'sleep 1000' | qsub -l select=2:ngpus=4; echo true | qsub -l ngpus=64; echo true | qsub -W depend=afterok:1.head
 		echo true | qsub -W depend=afterok:0.head; echo 'sleep 1000' | qsub -l walltime=1; echo 'test $PBS_ARRAY_INDEX != 2' | qsub -J 1-3%2`, "5[].head")
-	s.await("qstat -f -F json 0 1 99", "Job run at", "Can Never Run: Insufficient amount of resource: ngpus (R: 64 A: 8 T: 8)", "Unknown Job Id 99.head\n[exit 153]")
+	s.await("qstat -E -f -F json 0 1 99", "Job run at", "Can Never Run: Insufficient amount of resource: ngpus (R: 64 A: 8 T: 8)", "[exit 0]")
+	s.expect("qstat -f -F json 0 1 99 >out; echo $? $(grep -c job_state out)", "153 1\n", "Unknown Job Id 99.head\n")
 	s.expect("echo true | qsub -l ngpus=1; qstat -f -F json 6", "Not Running: Insufficient amount of resource: ngpus")
 	s.expect("qdel 0 1", "[exit 0]")
 	for id, want := range map[string][]string{
@@ -170,7 +171,7 @@ func TestPBSEndings(t *testing.T) {
 	} {
 		s.await("qstat -xf -F json '"+id+"'", want...)
 	}
-	s.expect("qstat -xf -F json 1 3 | grep -c Exit_status; ls STDIN.o5.3", "0\nSTDIN.o5.3")
+	s.expect("qstat -E -xf -F json 1 3 | grep -c Exit_status; ls STDIN.o5.3", "0\nSTDIN.o5.3")
 }
 
 func TestNoHistoryAndFaults(t *testing.T) {

@@ -16,21 +16,21 @@ func Natives(r job.Request, d *dialect.Dialect) job.Request {
 	return r
 }
 
-// absorb takes into the request those native options that bear on the fitting, which would otherwise contradict
-// them. The rest are passed on as they were typed.
-func (f *fitting) absorb(r job.Request) job.Request {
-	var absorbed job.Request
-	r = Natives(r, f.Dialect)
+// takeNatives removes the dialect's native options that can be read and that take wants, and those of other dialects.
+func takeNatives(r job.Request, d *dialect.Dialect, facts dialect.Facts, take func(*dialect.Header) bool) job.Request {
+	r = Natives(r, d)
 	r.Native = slices.DeleteFunc(r.Native, func(n job.Native) bool {
-		h := f.Dialect.ReadLines(f.Facts, f.Dialect.Keyword+" "+n.Text)
-		if h.Worst().IsError() || h.Mixed {
-			return false
-		}
-		if len(h.Options) == 1 && slices.ContainsFunc(f.Site.Mounts, func(m site.Mount) bool { return m.Option == h.Options[0].Name }) {
-			o := h.Options[0]
-			f.listed[o.Name] = append(f.listed[o.Name], o.Value.Text)
-			return true
-		}
+		h := d.ReadLines(facts, d.Keyword+" "+n.Text)
+		return !h.Worst().IsError() && !h.Mixed && take(h)
+	})
+	return r
+}
+
+// Absorb takes into the request those native options that bear on the fitting, which would otherwise contradict
+// them. The rest are passed on as they were typed.
+func Absorb(r job.Request, d *dialect.Dialect, facts dialect.Facts) job.Request {
+	var absorbed job.Request
+	r = takeNatives(r, d, facts, func(h *dialect.Header) bool {
 		bears := dialect.Fields(h.Request) != nil
 		if bears {
 			absorbed = absorbed.With(h.Request)
@@ -38,6 +38,18 @@ func (f *fitting) absorb(r job.Request) job.Request {
 		return bears
 	})
 	return absorbed.With(r)
+}
+
+// takeMounts notes the file systems that native options list, to be written again with the others.
+func (f *fitting) takeMounts(r job.Request) job.Request {
+	return takeNatives(r, f.Dialect, f.Facts, func(h *dialect.Header) bool {
+		lists := len(h.Options) == 1 && slices.ContainsFunc(f.Site.Mounts, func(m site.Mount) bool { return m.Option == h.Options[0].Name })
+		if lists {
+			o := h.Options[0]
+			f.listed[o.Name] = append(f.listed[o.Name], o.Value.Text)
+		}
+		return lists
+	})
 }
 
 // mounts returns the options that let the job see the file systems that it names, and those of the user's settings.

@@ -26,7 +26,7 @@ type Place struct {
 	Facts   dialect.Facts
 	// Check holds a script against that site.
 	Check func(*script.File) *check.Result
-	Dir string // the submit folder
+	Dir   string // the submit folder
 	// Paths are those that every job needs, and Storage is what the user's settings add to the option of the site's mounts.
 	Paths   []string
 	Storage string
@@ -97,14 +97,14 @@ func (p *Place) Plan(asked job.Request, w Work) (*Plan, error) {
 		return nil, diag.Errorf("an array of %d elements is past the limit of %d", asked.Array.Size(), job.MostElements).Hint("put the commands in a file for berth run")
 	}
 	f := fitting{Place: p, spreads: w.Argv == nil && w.Script == nil || check.MaySpread(w.commands()), listed: map[string][]string{}}
-	asked = f.absorb(asked)
+	asked = f.takeMounts(asked)
 	asked.Name = cmp.Or(asked.Name, w.Name())
 	asked.Native = append(asked.Native, f.mounts(asked, w)...)
 	asked.Modules, asked.Conda = nil, ""
 
 	plan := &Plan{Array: asked.Array}
-	if tick := p.Dialect.Tick; asked.Time%tick > 0 {
-		asked.Time = asked.Time.Truncate(tick) + tick
+	if limit := p.Dialect.RoundUp(asked.Time); limit != asked.Time {
+		asked.Time = limit
 		plan.Filled = append(plan.Filled, fmt.Sprintf("%s, as %s counts no finer", job.Plainly(asked.Time), p.Dialect.Title))
 	}
 	for _, size := range []*job.Amount{&asked.Mem, &asked.Scratch} {

@@ -66,6 +66,8 @@ type Setup struct {
 type Ready struct {
 	bind.Share
 	Mem job.Size
+	// Devices tell its GPUs from the machine's others, however they are listed.
+	Devices []string
 	// Exclusive lists the GPUs that admit one process at a time, if Setup.SharesGPUs made that matter.
 	Exclusive []string
 	// Notes are warnings that other nodes are likely to give too.

@@ -246,7 +246,9 @@ func forgotten(u *user) {
 	stranger := *u
 	stranger.more = []string{"XDG_STATE_HOME=" + filepath.Join(u.dir, "other")}
 	time.Sleep(u.forgets)
-	u.eventually("the scheduler forgot", func() bool { return stranger.status(good).State == "unknown" && stranger.status(bad).State == "unknown" })
+	u.eventually("the scheduler forgot", func() bool {
+		return stranger.status(good).State == "unknown" && stranger.status(bad).State == "unknown"
+	})
 	u.ends(good, "succeeded", 0)
 	u.ends(bad, "failed", 9)
 }

@@ -35,6 +35,9 @@ var (
 func TestMain(m *testing.M) {
 	name := filepath.Base(os.Args[0])
 	if name == "berth" || name == proc.Independent {
+		if root := os.Getenv("BERTH_FSROOT"); strings.HasSuffix(root, "gpu01") && slices.Contains(os.Args, "--node=gpu02") {
+			_ = os.Setenv("BERTH_FSROOT", filepath.Join(filepath.Dir(root), "gpu02")) // see fourGPUs
+		}
 		os.Exit(cli.Main())
 	}
 	if command := standin.Commands[name]; command != nil {

@@ -267,7 +267,7 @@ func (r *reader) dependency(o *dialect.Option) {
 	for item := range strings.SplitSeq(o.Value.Text, "&&") {
 		m := condition().FindStringSubmatch(item)
 		if m == nil {
-			r.Request.After = nil
+			r.Request.After, r.Partly = nil, append(r.Partly, dialect.After)
 			r.Unfilled(o, diag.Warning, diag.Warning)
 			r.keep(r.File.At(o.Span))
 			return

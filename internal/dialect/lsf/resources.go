@@ -62,6 +62,10 @@ func (r *reader) requirements(o *dialect.Option) {
 			r.Add(diag.Refused, "bad-value", o.Value.Span, "a requirement has no section %s", kind).Hint("the sections are %s", strings.Join(sections, ", "))
 		case kind == "span" && r.span(o, list), kind == "rusage" && r.usage(o, list):
 			return ""
+		case kind == "span":
+			r.Partly = append(r.Partly, dialect.Nodes)
+		case kind == "rusage" && (strings.Contains(list, "mem=") || strings.Contains(list, "ngpus")):
+			r.Partly = append(r.Partly, dialect.Mem)
 		case kind == "affinity":
 			if m := cores().FindStringSubmatch(list); m != nil {
 				n, _ := dialect.Number(m[1])

@@ -40,7 +40,9 @@ func ParseJob(out string, zone *time.Location) (Job, error) {
 		return Job{}, errors.New("it does not say where the job runs")
 	}
 	asked := o.at("Resource_List")
-	j := Job{Grants: map[string]job.Grant{}, Submitted: map[string]string{}, Exclusive: strings.Contains(asked.text("place"), "excl"), Unlimited: asked["walltime"] == nil}
+	place := strings.Split(asked.text("place"), ":")
+	j := Job{Grants: map[string]job.Grant{}, Submitted: map[string]string{}, Unlimited: asked["walltime"] == nil}
+	wholeVnodes := slices.Contains(place, "excl") // which are whole hosts only if they are called so
 	for i, chunk := range chunks {
 		host, _, _ := strings.Cut(hosts[i], "/")
 		host, _, _ = strings.Cut(host, ":")
@@ -49,7 +51,10 @@ func ParseJob(out string, zone *time.Location) (Job, error) {
 		grant.Uncounted = asked["ngpus"] == nil // the site may have no such resource
 		addChunk(&grant, chunk)
 		j.Grants[host] = grant
+		vnode, _, _ := strings.Cut(chunk, ":")
+		wholeVnodes = wholeVnodes && dialect.ShortName(vnode) == host
 	}
+	j.Exclusive = wholeVnodes || slices.Contains(place, "exclhost")
 	limit, limited := dialect.Clock(asked.text("walltime"), time.Second, 3)
 	if start, err := time.ParseInLocation(time.ANSIC, o.text("stime"), zone); err == nil && limited {
 		j.End = start.Add(limit)

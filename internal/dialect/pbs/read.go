@@ -283,6 +283,9 @@ func (r *reader) array(o *dialect.Option) {
 func (r *reader) attributes(o *dialect.Option) {
 	list, isDepend := strings.CutPrefix(o.Value.Text, "depend=")
 	if !isDepend {
+		if strings.Contains(o.Value.Text, ",depend=") {
+			r.Partly = append(r.Partly, dialect.After)
+		}
 		r.Unfilled(o, diag.Warning, diag.Warning)
 		r.keep(o)
 		return
@@ -306,6 +309,7 @@ func (r *reader) attributes(o *dialect.Option) {
 	if plain {
 		r.Request.After = append(r.Request.After, after...)
 	} else {
+		r.Partly = append(r.Partly, dialect.After)
 		r.keep(o)
 	}
 }

@@ -212,7 +212,9 @@ func (r *reader) placement(o *dialect.Option) (arrangement string) {
 			arrangement = word
 		case word == "excl" || word == "exclhost":
 			r.Request.Exclusive = true
-		case word != "shared" && !strings.HasPrefix(word, "group="):
+		case strings.HasPrefix(word, "group="):
+			r.Partly = append(r.Partly, dialect.Nodes)
+		case word != "shared":
 			r.Refuse(o, "bad-value", "free, pack, scatter or vscatter, with :excl or :shared")
 		}
 	}
@@ -242,6 +244,9 @@ func (r *reader) shape(chunks []chunk, arrangement string) {
 		total, even := 0.0, per != job.PerJob
 		for _, c := range chunks {
 			total, even = total+float64(c.count)*float64(of(c)), even && of(c) == of(chunks[0])
+		}
+		if per != job.PerJob && !even {
+			r.Partly = append(r.Partly, dialect.Nodes)
 		}
 		switch {
 		case total == 0:

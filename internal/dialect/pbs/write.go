@@ -106,7 +106,7 @@ func writeSelect(w *dialect.Written, r job.Request, natives string) {
 	}
 	w.Add("-l %s%s", strings.Join(items, ":"), natives)
 	if r.Exclusive {
-		w.Add("-l place=%s:excl", place)
+		w.Add("-l place=%s:exclhost", place)
 	} else if chunks > 1 {
 		w.Add("-l place=%s", place)
 	}

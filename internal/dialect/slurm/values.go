@@ -263,7 +263,7 @@ func (r *reader) dependency(o *dialect.Option) {
 		}
 	}
 	if r.Request.After = after; !plain {
-		r.Request.After = nil
+		r.Request.After, r.Partly = nil, append(r.Partly, dialect.After)
 		r.keep(o)
 	}
 }
@@ -307,6 +307,12 @@ var gresForm = lazy.Regexp(`^[A-Za-z][^=]*[^:=]$|^[A-Za-z]$`)
 func (r *reader) gres(o *dialect.Option) {
 	var gpus, others []string
 	for item := range strings.SplitSeq(o.Value.Text, ",") {
+		if at := strings.LastIndex(item, "="); at > 0 && job.Number(item[at+1:]) != "" && !Older(r.facts.Version, "23.11") {
+			if item = item[:at] + ":" + item[at+1:]; r.facts.Version == "" {
+				f := r.Add(diag.Warning, "bad-value", o.Value.Span, "Slurm before 23.11 refuses an = before the count")
+				r.Suggest(f, o, strings.ReplaceAll(o.Value.Text, "=", ":"))
+			}
+		}
 		kind, rest, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(item, "gres:"), "gres/"), ":")
 		switch {
 		case item == "" || strings.EqualFold(item, "none"):

@@ -81,10 +81,7 @@ func (r *runner) setUp(waiting func(string)) (err error) {
 	if err != nil {
 		return err
 	}
-	r.gpus, r.queue.dir = node.GPUs, filepath.Join(filepath.Dir(string(r.folder)), "locks")
-	for _, d := range r.gpus.Devices {
-		r.queue.pool = append(r.queue.pool, d.Identity())
-	}
+	r.gpus, r.queue = node.GPUs, queue{filepath.Join(filepath.Dir(string(r.folder)), "locks"), node.GPUs.Identities()}
 	if r.GPUs == allGPUs {
 		r.GPUs = len(r.queue.pool)
 	} else if r.GPUs > len(r.queue.pool) {

@@ -42,12 +42,9 @@ func (s Scheduler) Submit(ctx context.Context, sub sched.Submission) (string, er
 	return sub.Hand(ctx, argv, sub.Script, func(line string) string { return append(submitted().FindStringSubmatch(line), "", "")[1] }, "bjobs")
 }
 
-// isAll reports whether an id is the one that to LSF means all of a user's jobs.
-func isAll(id string) bool { return strings.Trim(id, "0") == "" }
-
 // Status implements [sched.Client].
 func (s Scheduler) Status(ctx context.Context, ids []string) (parts []job.Status, err error) {
-	for _, batch := range sched.Batches(slices.DeleteFunc(slices.Clone(ids), isAll)) {
+	for _, batch := range sched.Batches(sched.Numbers(ids)) {
 		said, failure := sched.Call(ctx, s.Env, "", "bjobs", append([]string{"-a", "-o", dialect.StatusFields, "-json"}, batch...)...)
 		found, unread := dialect.ParseJobs(said.Out)
 		if complaint := strings.ToLower(said.Complaint()); unread != nil && (strings.Contains(complaint, "not a valid field") || strings.Contains(complaint, "option")) {
@@ -73,7 +70,7 @@ func (s Scheduler) Status(ctx context.Context, ids []string) (parts []job.Status
 func (s Scheduler) Cancel(ctx context.Context, jobs []job.Ref) (err error) {
 	var ids []string
 	for _, ref := range jobs {
-		if !isAll(ref.ID) {
+		if len(sched.Numbers([]string{ref.ID})) > 0 { // to LSF, 0 is all of a user's jobs
 			ids = append(ids, dialect.Dialect.Spell(ref))
 		}
 	}

@@ -69,7 +69,7 @@ func (s Scheduler) Allocation(ctx context.Context) (*sched.Allocation, error) {
 	}
 	for _, host := range hosts {
 		name := generic.ShortName(host.Name)
-		a.Nodes = append(a.Nodes, sched.Node{Name: name, Grant: &job.Grant{CPUs: host.Slots, GPUs: len(j.GPUs[name]), GPUIndexes: j.GPUs[name], Uncounted: j.GPUs == nil}})
+		a.Nodes = append(a.Nodes, sched.Node{Name: name, Grant: &job.Grant{CPUs: host.Slots, GPUs: len(j.GPUs[name]), GPUIndexes: j.GPUs[name], AsListed: true, Uncounted: j.GPUs == nil}})
 	}
 	if _, listed := a.Node(sched.ThisHost()); listed {
 		a.Here = sched.ThisHost()

@@ -45,11 +45,14 @@ func (s Scheduler) Submit(ctx context.Context, sub sched.Submission) (string, er
 	}, "qstat")
 }
 
-const noHistory = "not configured to maintain job history"
+const (
+	noHistory = "not configured to maintain job history"
+	mostID    = 999_999_999_999
+)
 
 // Status implements [sched.Client].
 func (s Scheduler) Status(ctx context.Context, ids []string) (parts []job.Status, err error) {
-	for _, batch := range sched.Batches(ids) {
+	for _, batch := range sched.Batches(sched.Possible(ids, 0, mostID)) {
 		args := slices.Concat([]string{"-x", "-f", "-t", "-F", "json"}, batch)
 		if len(batch) > 1 { // or each id is a request of its own, and OpenPBS 23.06 prints only the first
 			args = slices.Insert(args, 1, "-E")

@@ -21,7 +21,7 @@ func (s Scheduler) Cluster() string {
 	return cmp.Or(sched.Setting(s.config(), "ClusterName"), s.Env.Get("SLURM_CONF_SERVER"))
 }
 
-var submitted = lazy.Regexp(`^(?:Submitted batch job )?(\d+)(?:;\S+| on cluster \S+)?$`)
+var submitted = lazy.Regexp(`^(?:Submitted batch job )?(\d+)(?:(?:;| on cluster )(\S+))?$`)
 
 // Submit implements [sched.Client].
 func (s Scheduler) Submit(ctx context.Context, sub sched.Submission) (string, error) {
@@ -35,7 +35,16 @@ func (s Scheduler) Submit(ctx context.Context, sub sched.Submission) (string, er
 	if sub.Env = sub.Env.Without("SBATCH_WAIT"); s.Presence() == sched.InJob { // this job's would mislead the next one's srun
 		sub.Env = sub.Env.Without(slices.Concat(dialect.RequestVariables, dialect.RankVariables, dialect.NodeVariables, []string{"SLURM_ARRAY_*", "SLURM_JOB_*"})...)
 	}
-	return sub.Hand(ctx, argv, sub.Script, func(line string) string { return append(submitted().FindStringSubmatch(line), "", "")[1] }, "squeue --me")
+	var cluster string
+	id, err := sub.Hand(ctx, argv, sub.Script, func(line string) string {
+		m := append(submitted().FindStringSubmatch(line), "", "", "")
+		cluster = cmp.Or(cluster, m[2])
+		return m[1]
+	}, "squeue --me")
+	if err == nil && cluster != "" && !strings.EqualFold(cluster, s.Cluster()) {
+		err = fmt.Errorf("job %s has gone to the cluster %s, and %w; squeue --clusters=%[2]s can", id, cluster, sched.ErrElsewhere)
+	}
+	return id, err
 }
 
 // Status implements [sched.Client]. The controller forgets a job minutes after it ends, and the accounts, where
@@ -43,15 +52,11 @@ func (s Scheduler) Submit(ctx context.Context, sub sched.Submission) (string, er
 func (s Scheduler) Status(ctx context.Context, ids []string) (parts []job.Status, err error) {
 	// Variables such as SQUEUE_PARTITION would hide a job.
 	env := s.Env.Without("SQUEUE_*", "SACCT_*").With("SLURM_TIME_FORMAT=%s", "SLURM_BITSTR_LEN=0")
-	ids = slices.Clone(ids)
-	for i, id := range ids {
-		ids[i] = job.Number(id)
-	}
-	for _, batch := range sched.Batches(ids) {
+	for _, batch := range sched.Batches(sched.Numbers(ids)) {
 		said, err := sched.Call(ctx, env, "", "squeue", "--noheader", "--all", "--array", "--states=all", "--Format="+dialect.QueueFormat, "--jobs="+strings.Join(batch, ","))
 		found := dialect.ParseQueue(said.Out)
 		parts = append(parts, found...)
-		if err := sched.Only(said, err, "Invalid job id"); err != nil {
+		if err := sched.Only(said, err, "Invalid job id specified"); err != nil {
 			return parts, err
 		}
 		known := map[job.Ref]bool{}
