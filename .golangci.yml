@@ -60,6 +60,7 @@ linters:
           deny:
             - { pkg: berth/internal/transcript, desc: it is for tests }
             - { pkg: berth/internal/standin, desc: it is for tests }
+            - { pkg: berth/internal/dialect/dialecttest, desc: it is for tests }
             - { pkg: berth/internal/seeded, desc: it is for tests }
             - { pkg: berth/internal/topo/topotest, desc: it is for tests }
 

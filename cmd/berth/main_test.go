@@ -14,7 +14,7 @@ import (
 )
 
 // TestMain puts this program on PATH as berth.
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"berth": main}) }
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"berth": main, proc.Independent: main}) }
 
 func TestTranscripts(t *testing.T) {
 	t.Parallel()

@@ -44,7 +44,7 @@ func (s SetUp) Lines() (lines []string) {
 	if s.CondaProgram != "" && s.Modules == nil { // a module may bring its own
 		find = "conda=" + shell.Quote(s.CondaProgram)
 	} else if s.CondaProgram != "" {
-		find += " || conda=" + shell.Quote(s.CondaProgram)
+		find = "conda=$(type -P conda) || conda=" + shell.Quote(s.CondaProgram)
 	}
 	lines = slices.Concat(lines, []string{
 		find + "; export conda", // with the functions, for a script that activates another

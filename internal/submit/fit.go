@@ -115,6 +115,12 @@ func (f *fitting) homes(r job.Request) (homes []home) {
 		}
 	}
 	queues := slices.DeleteFunc(slices.Clone(f.Site.Queues), func(q site.Queue) bool { return q.ByName && !q.Default })
+	offers := func(q site.Queue) bool {
+		return slices.ContainsFunc(f.Site.NodesOf(q), func(n site.Node) bool { return hasType(n, r.GPUType) })
+	}
+	if r.GPUType != "" && !slices.ContainsFunc(queues, offers) { // the type is as good as a name
+		queues = append(queues, slices.DeleteFunc(slices.Clone(f.Site.Queues), func(q site.Queue) bool { return !offers(q) })...)
+	}
 	if r.Queues != nil {
 		queues = []site.Queue{f.Site.QueueNamed(r.Queues[0])}
 	}

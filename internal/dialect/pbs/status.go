@@ -37,11 +37,13 @@ func ParseJobs(out string, zone *time.Location) (parts []job.Status, err error) 
 	return parts, err
 }
 
+const waitsItsTurn = "it waits for its turn in the array"
+
 // unstarted is the status of an element that has no record of a run, and so says little for itself.
 func unstarted(s job.Status, j, parent object, zone *time.Location) job.Status {
 	switch whole := status(parent, zone); {
 	case s.State == job.IsPending && whole.State == job.IsRunning:
-		s.Reason = "it waits for its turn in the array"
+		s.Reason = waitsItsTurn
 	case s.State == job.IsPending || parent["stime"] == nil && whole.State.Over():
 		return whole
 	case j.text("substate") == finished: // it has run, and PBS keeps no more of it than that
@@ -107,7 +109,7 @@ func ending(j object) (s job.Status) {
 }
 
 func plainReason(state string, j object) string {
-	comment := j.text("comment")
+	comment := strings.TrimSpace(j.text("comment"))
 	if why, never := strings.CutPrefix(comment, "Can Never Run: "); never {
 		return job.NeverStarts + " (" + why + ")"
 	}
@@ -120,6 +122,8 @@ func plainReason(state string, j object) string {
 		return "its start time has not come"
 	case strings.HasPrefix(why, "Insufficient amount"), strings.HasPrefix(why, "Not enough free nodes"):
 		return job.WaitsForRoom + " (" + why + ")"
+	case strings.HasPrefix(why, "Job Array Began"):
+		return waitsItsTurn
 	case why == "":
 		return "the scheduler has not looked at it yet"
 	default:

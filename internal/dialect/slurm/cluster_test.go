@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"berth/internal/site"
+	"berth/internal/dialect/dialecttest"
 )
 
 const (
@@ -40,16 +40,7 @@ debug false 1 0s 30m0s 16 CPUs, 15.6G
 func FuzzParseCluster(f *testing.F) {
 	f.Add(someConfig, "PartitionName=gpu MaxTime=1-00:00:00 MinNodes=2 OverSubscribe=EXCLUSIVE\nPartitionName=debug", someNodes)
 	f.Fuzz(func(t *testing.T, config, partitions, nodes string) {
-		p, err := ParseCluster(config, partitions, nodes)
-		if err != nil || strings.ContainsFunc(config+partitions+nodes, func(r rune) bool { return r > '~' || r < ' ' && r != '\n' }) {
-			return
-		}
-		text, err := p.TOML()
-		if err == nil {
-			_, err = site.Library{}.Read("written", strings.NewReader(string(text)))
-		}
-		if err != nil {
-			t.Errorf("%v in\n%s", err, text)
-		}
+		p, _ := ParseCluster(config, partitions, nodes)
+		dialecttest.ReadsBack(t, p, config+partitions+nodes)
 	})
 }

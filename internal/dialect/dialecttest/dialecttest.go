@@ -1,0 +1,64 @@
+// Package dialecttest has what the tests of the schedulers' parsers share.
+package dialecttest
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"berth/internal/job"
+	"berth/internal/site"
+)
+
+// Read returns a capture.
+func Read(t testing.TB, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+// Expect holds statuses to lines of the form ID[_INDEX] NAME STATE [CODE] [REASON].
+func Expect(t *testing.T, parts []job.Status, want string) {
+	t.Helper()
+	var lines []string
+	for _, s := range parts {
+		line := strings.TrimSuffix(fmt.Sprint(s.ID, "_", s.Index), "_-1") + " " + s.Name + " " + string(s.State)
+		if s.Code != nil {
+			line += fmt.Sprint(" ", *s.Code)
+		}
+		lines = append(lines, strings.TrimSpace(line+" "+s.Reason))
+	}
+	if got := strings.Join(lines, "\n"); got != strings.TrimSpace(want) {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+}
+
+// Sound fails the test if a status contradicts itself.
+func Sound(t *testing.T, parts []job.Status) {
+	t.Helper()
+	for _, s := range parts {
+		succeeded := s.State == job.IsSucceeded
+		if s.State == "" || s.Index < job.NoIndex || succeeded != (s.Code != nil && *s.Code == 0) || s.Code != nil && !succeeded && s.State != job.IsFailed {
+			t.Errorf("%+v", s)
+		}
+	}
+}
+
+// ReadsBack fails the test if a profile cannot be saved and loaded, unless what it was made from is no plain text.
+func ReadsBack(t *testing.T, p *site.Profile, from string) {
+	t.Helper()
+	if p == nil || strings.ContainsFunc(from, func(r rune) bool { return r > '~' || r < ' ' && r != '\n' && r != '\t' }) {
+		return
+	}
+	text, err := p.TOML()
+	if err == nil {
+		_, err = site.Library{}.Read("written", strings.NewReader(string(text)))
+	}
+	if err != nil {
+		t.Errorf("%v in\n%s", err, text)
+	}
+}

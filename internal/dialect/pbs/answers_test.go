@@ -1,0 +1,98 @@
+package pbs
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"berth/internal/dialect/dialecttest"
+)
+
+// capture returns output of OpenPBS 23.06, most of which the stand-ins keep.
+func capture(t testing.TB, name string) string {
+	if own, ok := strings.CutPrefix(name, "./"); ok {
+		return dialecttest.Read(t, "testdata/"+own+".json")
+	}
+	return dialecttest.Read(t, "../../standin/testdata/pbs/"+name+".json")
+}
+
+var statuses = map[string]string{
+	"qstat-queued":                 "229.head waiting pending it waits for resources to come free (Insufficient amount of resource: ngpus)",
+	"qstat-never-runs":             "230.head never pending it will never start (Insufficient amount of resource: ngpus (R: 64 A: 8 T: 8))",
+	"qstat-held-dependency":        "232.head after pending it waits for another job",
+	"./qstat-odd-values":           "250.head 123 pending it is held",
+	"qstat-running":                "228.head train running",
+	"qstat-finished":               "228.head train succeeded 0",
+	"./qstat-output-undeliverable": "235.head nodir succeeded 0",
+	"qstat-failed":                 "233.head fail failed 3",
+	"qstat-walltime":               "244.head wall timeout it reached its time limit",
+	"qstat-deleted-while-queued":   "229.head waiting cancelled",
+	"qstat-deleted-while-running":  "246.head del cancelled",
+	"qstat-array-running":          "238[].head_1 arr running\n238[].head_2 arr running\n238[].head_3 arr pending it waits for its turn in the array",
+	"qstat-array-finished":         "238[].head_1 arr succeeded 0\n238[].head_2 arr failed 1\n238[].head_3 arr succeeded 0",
+}
+
+func TestParseJobs(t *testing.T) {
+	for name, want := range statuses {
+		t.Run(name, func(t *testing.T) {
+			parts, err := ParseJobs("Warning: slow\n"+capture(t, name)+"bye\n", time.UTC)
+			if err != nil {
+				t.Fatal(err)
+			}
+			dialecttest.Expect(t, parts, want)
+		})
+	}
+}
+
+func TestAnAnswerThatBreaksOffIsAnError(t *testing.T) {
+	whole := capture(t, "qstat-finished")
+	for _, out := range []string{"", "qstat: cannot connect", whole[:len(whole)/2]} {
+		if parts, err := ParseJobs(out, time.UTC); err == nil || parts != nil {
+			t.Errorf("%.20q gave %v and %v", out, parts, err)
+		}
+	}
+}
+
+func TestUnescapedVariablesAreSkipped(t *testing.T) {
+	parts, err := ParseJobs(strings.Replace(capture(t, "qstat-running"), `"PBS_O_HOME":`, `"A":	"\x "quoted"",`+"\n"+`"PBS_O_HOME":`, 1), time.UTC)
+	if err != nil || len(parts) != 1 {
+		t.Errorf("got %v and %v", parts, err)
+	}
+}
+
+func TestParseJob(t *testing.T) {
+	const form = `{"Jobs": {"1.head": {"exec_host": "a.x/0*4+a.x/1*4+b.x/0*2", "exec_vnode": "(%[1]s:ncpus=4:ngpus=1)+(a:ncpus=2:mem=1gb+a:ncpus=2:ngpus=1)+(b:ncpus=2)",
+		"Resource_List": {"ngpus": 2, "place": "%[2]s", "walltime": "01:00:00"}, "stime": "Fri Dec 25 09:00:00 2026", "run_count": 2}}}`
+	for _, c := range []struct {
+		vnode, place string
+		whole        bool
+	}{{"a", "free", false}, {"a", "free:excl", true}, {"a[0]", "free:excl", false}, {"a[0]", "free:exclhost", true}} {
+		j, err := ParseJob(fmt.Sprintf(form, c.vnode, c.place), time.UTC)
+		a, b := j.Grants["a"], j.Grants["b"]
+		if got := fmt.Sprint(a.CPUs, a.GPUs, a.Mem, b.CPUs, b.GPUs, j.End.Hour(), j.Restart, j.Exclusive, err); got != fmt.Sprint("8 2 1G 2 0 10 1 ", c.whole, " <nil>") {
+			t.Errorf("%+v: %s", c, got)
+		}
+	}
+}
+
+func FuzzAnswers(f *testing.F) {
+	for name := range statuses {
+		f.Add(capture(f, name))
+	}
+	f.Fuzz(func(t *testing.T, out string) {
+		parts, _ := ParseJobs(out, time.UTC)
+		dialecttest.Sound(t, parts)
+		if j, err := ParseJob(out, time.UTC); err == nil && len(j.Grants) == 0 {
+			t.Error("the job runs nowhere")
+		}
+	})
+}
+
+func FuzzParseCluster(f *testing.F) {
+	f.Add(capture(f, "qstat-Bf"), capture(f, "qstat-Qf"), capture(f, "pbsnodes"))
+	f.Fuzz(func(t *testing.T, server, queues, nodes string) {
+		p, _ := ParseCluster(server, queues, nodes)
+		dialecttest.ReadsBack(t, p, server+queues+nodes)
+	})
+}

@@ -1,0 +1,54 @@
+package slurm
+
+import (
+	"testing"
+
+	"berth/internal/dialect/dialecttest"
+)
+
+func TestParseQueue(t *testing.T) {
+	// The capture is of 22.05. Later releases give CODE:SIGNAL.
+	parts := ParseQueue("squeue: warning: slow\n" + dialecttest.Read(t, "testdata/squeue-states.txt") +
+		"10|N/A|FAILED|3:0|0|NonZeroExitCode|new\n11|N/A|FAILED|0:53|0|RaisedSignal|nolog\n12|N/A|OUT_OF_MEMORY|0:125|0|OutOfMemory|big\n13|N/A|NOVEL|0|0|None|x\n")
+	dialecttest.Expect(t, parts, `
+8 gone cancelled
+1 ok succeeded 0
+5_3 arr succeeded 0
+5_4 arr succeeded 0
+2 a|b failed 3
+3 killed failed 137
+5_5 arr pending it waits for resources to come free (Resources)
+5_6 arr pending it waits for resources to come free (Resources)
+7 dep pending it will never start, as a job that it waited for did not succeed (DependencyNeverSatisfied)
+9 nolog pending other jobs are ahead of it (Priority)
+6 held pending it is held (JobHeldUser)
+4 run running
+10 new failed 3
+11 nolog failed it could not be started, as when its log's folder is missing
+12 big failed it ran out of memory
+13 x unknown Slurm calls it NOVEL`)
+	if parts[6].Start.Unix() != 1798227750 || !parts[8].Start.IsZero() || !parts[11].Start.IsZero() {
+		t.Errorf("the expected starts are %v, %v and %v", parts[6].Start, parts[8].Start, parts[11].Start)
+	}
+}
+
+func TestParseAccounts(t *testing.T) {
+	dialecttest.Expect(t, ParseAccounts(dialecttest.Read(t, "testdata/sacct-states.txt")+"7|CANCELLED by 4242|0:0|x\n7.batch|CANCELLED|0:9|batch\n8|TIMEOUT|0:0|y\n"), `
+1 ok succeeded 0
+2 a|b failed 3
+3 killed failed 137
+4 run running
+9 nolog pending
+5_3 arr succeeded 0
+5_4 arr succeeded 0
+5_5 arr pending
+5_6 arr pending
+7 x cancelled
+8 y timeout it reached its time limit`)
+}
+
+func FuzzStatus(f *testing.F) {
+	f.Add(dialecttest.Read(f, "testdata/squeue-states.txt"))
+	f.Add(dialecttest.Read(f, "testdata/sacct-states.txt"))
+	f.Fuzz(func(t *testing.T, out string) { dialecttest.Sound(t, append(ParseQueue(out), ParseAccounts(out)...)) })
+}
