@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io"
 	"os"
@@ -30,7 +31,7 @@ func (a *app) jobCommand() *cobra.Command {
 		Use:    "job [--script NAME] -- COMMAND...",
 		Short:  "Be a job's first process; berth submit writes this itself",
 		Hidden: true,
-		RunE: func(_ *cobra.Command, argv []string) error {
+		RunE: func(cmd *cobra.Command, argv []string) error {
 			surviveBrokenPipes()
 			j := batch.Job{Say: a.Say, Grace: clusterGrace}
 			j.Record, j.Index = a.ownRecord()
@@ -55,12 +56,26 @@ func (a *app) jobCommand() *cobra.Command {
 			if len(argv) == 0 {
 				return errors.New("there is nothing to run")
 			}
+			a.awaitArrays(cmd.Context(), j.Record)
 			code, err := j.Run(argv)
 			return cmp.Or(err, error(exitCode(code)))
 		},
 	}
 	cmd.Flags().StringVar(&name, "script", "", "run standard input as a script with this name")
 	return cmd
+}
+
+// awaitArrays holds a job that was started too early, for as long as the scheduler says so.
+func (a *app) awaitArrays(ctx context.Context, r *ledger.Record) {
+	if r == nil {
+		return
+	}
+	if early := r.Early(); early != nil {
+		if d, err := a.openDesk(); err == nil {
+			a.Say("job %s has not marked its end, so this one waits for the scheduler's word on it", early[0].ID)
+			_, _ = d.follow(ctx, early, 0, func([]*ledger.Report) error { return nil })
+		}
+	}
 }
 
 // spool saves a script, and returns the command that runs it. That reads the #! itself, as the folder may allow no programs.

@@ -135,7 +135,7 @@ func (d *desk) follow(ctx context.Context, targets []ledger.Target, patience tim
 		}
 		if trouble == "" {
 			troubled = time.Time{}
-		} else if troubled.IsZero() {
+		} else if troubled.IsZero() && patience > 0 {
 			troubled = time.Now()
 			d.Warn(fmt.Sprintf("%s; berth goes on asking for %s", trouble, job.Plainly(patience)))
 		}

@@ -129,6 +129,9 @@ func (o *ordering) pack(ctx context.Context, w submit.Work) (*parcel, error) {
 
 func (o *ordering) packPortable(ctx context.Context, inScript job.Request, w submit.Work) (*parcel, error) {
 	asked := o.layered(inScript)
+	if o.checker.IsDir(asked.Output) {
+		asked.Output = strings.TrimSuffix(asked.Output, "/") + "/"
+	}
 	after, err := o.resolveAfter(ctx, &asked)
 	if err != nil {
 		return nil, err
@@ -299,6 +302,9 @@ func (o *ordering) makeLogFolders(r *ledger.Record) error {
 		}
 		if strings.Contains(folder, job.JobToken) || strings.Contains(folder, job.IndexToken) {
 			return diag.Errorf("--output: the folder %s cannot be made before the job has an id", folder).Hint("keep the placeholders to the file's name")
+		}
+		if !r.Marked && o.checker.IsDir(pattern) {
+			return diag.Errorf("the job's log would be %s, which is a folder, so its output would be lost", pattern).Hint("name a file in it")
 		}
 		if err := cmp.Or(os.MkdirAll(folder, 0o777), writable(folder)); err != nil {
 			return diag.Errorf("cannot write the job's log in %s: %w", folder, diag.Cause(err)).Hint("submit from another folder, or give --output a path in one")

@@ -95,6 +95,9 @@ func (w *Written) LoseRange(r job.Request) job.Request {
 	return r
 }
 
+// RoundedUp is in the reason for a loss that only asks for a little more.
+const RoundedUp = "rounded up"
+
 // OnEachNode is an amount for one node, rounded up, with a loss if that changes it. It is 0 if it cannot be
 // told, which is a loss too.
 func (w *Written) OnEachNode(field Field, a job.Amount, total, nodes int64) int64 {
@@ -107,7 +110,7 @@ func (w *Written) OnEachNode(field Field, a job.Amount, total, nodes int64) int6
 		w.Lose(field, "the %s for each node depends on the site, or on how the job is spread", field)
 		return 0
 	case total%nodes != 0:
-		w.Lose(field, "the %s cannot be divided evenly among %d parts, and is rounded up", field, nodes)
+		w.Lose(field, "the %s cannot be divided evenly among %d parts, and is "+RoundedUp, field, nodes)
 	}
 	return (total + nodes - 1) / nodes
 }
@@ -115,7 +118,7 @@ func (w *Written) OnEachNode(field Field, a job.Amount, total, nodes int64) int6
 // Size writes a size, and loses what rounding it up to the smallest unit adds.
 func (w *Written) Size(field Field, size, smallest job.Size) string {
 	if size%smallest != 0 {
-		w.Lose(field, "the %s is rounded up to a whole %s", field, smallest)
+		w.Lose(field, "the %s is "+RoundedUp+" to a whole %s", field, smallest)
 	}
 	return WholeSize(size, smallest)
 }

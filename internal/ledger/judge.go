@@ -3,12 +3,10 @@ package ledger
 import (
 	"cmp"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
-	"berth/internal/atomic"
 	"berth/internal/job"
 )
 
@@ -79,6 +77,8 @@ func (r *Record) judgePart(index int, said *job.Status, a *answer, covered, gone
 		return mark != nil && (!covered || a.Trouble == "" && mark.Time.After(a.Asked))
 	}
 	switch {
+	case said != nil && said.State == job.IsSucceeded && cancel != nil && r.Marked && !started: // as PBS says of an element that it has dropped
+		return cancel.Status
 	case said != nil && said.State.Over():
 		return refine(*said, end, cancel)
 	case news(end) && end.Signal != "" && end.State != job.IsTimeout && cancel == nil:
@@ -170,35 +170,4 @@ func (r *Record) Known() *Report {
 		return report
 	}
 	return r.judge(&answer{})
-}
-
-// Doomed reports whether a job that this one waited for is known to have ended without success. It is for a job
-// that has been started, so that the others are over.
-func (r *Record) Doomed() (doomed bool) {
-	path := r.mark(doomMark, job.NoIndex)
-	if r.After == nil || atomic.LoadJSON(path, &doomed) == nil {
-		return doomed
-	}
-	doomed = r.doomedBy(func(parent *Record) *Report {
-		report := parent.Known()
-		for i, s := range report.Parts {
-			if end := parent.marks.ended[s.Index]; end != nil && !s.State.Over() {
-				report.Parts[i].State = end.State
-			}
-		}
-		return report
-	})
-	_ = atomic.SaveJSON(path, doomed) // or each element looks for itself
-	return doomed
-}
-
-func (r *Record) doomedBy(report func(*Record) *Report) bool {
-	return slices.ContainsFunc(r.After, func(p Parent) bool {
-		parent, err := Load(filepath.Join(filepath.Dir(r.folder), p.Record))
-		if err != nil || !parent.Submitted.Before(r.Submitted) {
-			return false
-		}
-		its := report(parent)
-		return its.Only(p.Index) && slices.ContainsFunc(its.Parts, func(s job.Status) bool { return s.State.Over() && s.State != job.IsSucceeded })
-	})
 }

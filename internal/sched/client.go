@@ -156,6 +156,7 @@ func (s Submission) Hand(ctx context.Context, argv []string, stdin string, find 
 func advice(refusal string) string {
 	refusal = strings.ToLower(refusal)
 	for _, a := range []struct{ signs, hint string }{
+		{"illegal option|invalid option|unrecognized option|usage:", "it does not know one of the options; --dry-run shows the script that it was given"},
 		{"contact|connect|is down|no route|not responding", "the scheduler seems to be down; nothing was submitted, so try again later"},
 		{"account|project", "give yours with --account, or set account in the configuration"},
 		{"depend|no matching job", "berth status tells whether the job that it waits for is still known"},

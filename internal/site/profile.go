@@ -34,11 +34,13 @@ type Profile struct {
 	// ScriptByName is true where the scheduler wants a script's name, and not its text on standard input.
 	ScriptByName bool `toml:"script_by_name,omitempty"`
 
-	Scratch         string            `toml:"scratch,omitempty"`
-	ScratchIsMemory bool              `toml:"scratch_is_memory,omitempty"`
-	ModulePaths     []string          `toml:"module_paths,omitempty"`
-	GPUModules      []string          `toml:"gpu_modules,omitempty"`
-	Network         map[string]string `toml:"network,omitempty"`
+	Scratch         string `toml:"scratch,omitempty"`
+	ScratchIsMemory bool   `toml:"scratch_is_memory,omitempty"`
+	// ScratchConstraint is what a job asks for in place of a size.
+	ScratchConstraint string            `toml:"scratch_constraint,omitempty"`
+	ModulePaths       []string          `toml:"module_paths,omitempty"`
+	GPUModules        []string          `toml:"gpu_modules,omitempty"`
+	Network           map[string]string `toml:"network,omitempty"`
 
 	Detect  Signs     `toml:"detect,omitempty"`
 	Sources []Source  `toml:"source,omitempty"`

@@ -2,6 +2,7 @@ package submit
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -114,6 +115,9 @@ func (f *fitting) homes(r job.Request) (homes []home) {
 			qoses = append(qoses, qos)
 		}
 	}
+	if len(qoses) > 1 && qoses[0].Name == "" { // naming none is no way round their limits
+		qoses = qoses[1:]
+	}
 	queues := slices.DeleteFunc(slices.Clone(f.Site.Queues), func(q site.Queue) bool { return q.ByName && !q.Default })
 	offers := func(q site.Queue) bool {
 		return slices.ContainsFunc(f.Site.NodesOf(q), func(n site.Node) bool { return hasType(n, r.GPUType) })
@@ -160,10 +164,23 @@ func (f *fitting) misfit(r job.Request, q site.Queue, n site.Node) int {
 	return 0
 }
 
-// hasType takes the first word of a model for its type, where requests name none.
-func hasType(n site.Node, wanted string) bool {
+// gpuType takes the first word of a model for its type, where requests name none.
+func gpuType(n site.Node) string {
 	model, _, _ := strings.Cut(n.GPUModel, " ")
-	return wanted == "" || strings.EqualFold(cmp.Or(n.GPUType, model), wanted)
+	return cmp.Or(n.GPUType, strings.ToLower(model))
+}
+
+func hasType(n site.Node, wanted string) bool {
+	return wanted == "" || strings.EqualFold(gpuType(n), wanted)
+}
+
+func (f *fitting) gpuTypes() (types []string) {
+	for _, n := range f.Site.Nodes {
+		if kind := gpuType(n); kind != "" && !slices.Contains(types, kind) {
+			types = append(types, kind)
+		}
+	}
+	return types
 }
 
 // try writes a request out, and has it checked.
@@ -183,6 +200,9 @@ func (f *fitting) try(r job.Request, h home) *candidate {
 	for _, loss := range written.Losses {
 		switch {
 		case loss.Field == dialect.Nodes && f.Facts.JobWide && (c.nodes() == int64(r.Nodes) || h.node.CPUs == 0):
+		case loss.Field == dialect.Mem && strings.Contains(loss.Why, dialect.RoundedUp): // by less than a MiB for each part
+		case loss.Field == dialect.GPUType && f.gpuTypes() != nil:
+			c.refusals = append(c.refusals, fmt.Sprintf("%s has no GPU of the type %s, only %s", f.Site.Name, r.GPUType, strings.Join(f.gpuTypes(), ", ")))
 		case loss.Field == dialect.Scratch || loss.Field == dialect.QOS:
 			c.warnings = append(c.warnings, "the "+string(loss.Field)+" is not asked for: "+loss.Why)
 		default:
@@ -203,7 +223,10 @@ func (f *fitting) inStyle(r job.Request, h home) job.Request {
 	if h.node.GPUType == "" && h.node.GPUModel != "" && hasType(h.node, r.GPUType) { // the queue says it
 		r.GPUType = ""
 	}
-	if f.Site.ScratchIsMemory {
+	if wanted := f.Site.ScratchConstraint; wanted != "" && r.Scratch.Asked() && !strings.Contains(r.Constraint, wanted) {
+		r.Constraint = strings.TrimPrefix(r.Constraint+"&"+wanted, "&")
+	}
+	if f.Site.ScratchIsMemory || f.Site.ScratchConstraint != "" {
 		r.Scratch = job.Amount{}
 	}
 	r.Exclusive = r.Exclusive && (!f.Facts.JobWide || h.node.CPUs == 0) // all the CPUs say it

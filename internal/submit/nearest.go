@@ -105,17 +105,14 @@ func (f *fitting) changes(r job.Request) (all []change) {
 
 	// A slip in a name is the likeliest fault of all, and leaving a choice to berth comes before asking for half as much.
 	const slip, free = 0, 0.5
-	var queues, types []string
+	var queues []string
 	for _, q := range f.Site.Queues {
 		queues = append(queues, q.Name)
-	}
-	for _, n := range f.Site.Nodes {
-		types = append(types, n.GPUType)
 	}
 	if near := diag.Nearest(strings.Join(r.Queues, ","), queues); near != "" && r.Queues != nil && near != r.Queues[0] {
 		all = append(all, change{"queue", near, slip, func(r *job.Request) { r.Queues = []string{near} }})
 	}
-	if near := diag.Nearest(r.GPUType, types); near != "" && r.GPUType != "" && near != r.GPUType {
+	if near := diag.Nearest(r.GPUType, f.gpuTypes()); near != "" && r.GPUType != "" && near != r.GPUType {
 		all = append(all, change{"gpu-type", near, slip, func(r *job.Request) { r.GPUType = near }})
 	}
 	for _, c := range []struct {

@@ -35,7 +35,7 @@ func (p *Plan) Script(d *dialect.Dialect, s Setting, w Work) string {
 		lines = append(lines, line)
 	}
 	if p.Report != "" || d.Logs == nil {
-		lines = append(lines, "exec >>"+logWord(p.Log, d)+" 2>&1")
+		lines = append(lines, "exec >>"+logWord(p.Log, d)+" 2>&1 || exit")
 	}
 	berth := shell.Quote(s.Berth)
 	if steps := s.Lines(); steps != nil {

@@ -45,6 +45,9 @@ func (f *fitting) layouts(r job.Request, h home) []int {
 	if r.Nodes > 0 || r.Tasks+r.Chunks > 0 {
 		return []int{r.Nodes}
 	}
+	if r.GPUs.Per == job.PerNode { // more nodes would not share them out
+		t.GPUs = min(r.GPUs.N, int64(max(1, h.node.GPUCount)))
+	}
 	nodes := int(min(max(1, ceilDiv(t.GPUs, int64(h.node.GPUCount)), ceilDiv(t.CPUs, int64(h.node.CPUs))), 1<<30))
 	switch known := t.GPUs > 0 && h.node.GPUCount > 0 || t.GPUs == 0 && h.node.CPUs > 0; {
 	case !f.spreads || t.Nodes == 1 || f.Facts.JobWide:

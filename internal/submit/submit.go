@@ -147,8 +147,11 @@ func (p *Place) nativeArray(a job.Array) job.Array {
 // forBatch adds what makes a job behave as it does under the other schedulers, and settles where its output goes.
 func (p *Place) forBatch(plan *Plan, r *job.Request) {
 	ways, array := p.Dialect.Ways, plan.Array.Size() > 0
-	if plan.Log = cmp.Or(r.Output, job.NameToken+"-"+job.JobToken+".log"); array && r.Output == "" {
-		plan.Log = job.NameToken + "-" + job.JobToken + "-" + job.IndexToken + ".log"
+	if plan.Log = r.Output; r.Output == "" || strings.HasSuffix(r.Output, "/") {
+		if plan.Log += job.NameToken + "-" + job.JobToken; array {
+			plan.Log += "-" + job.IndexToken
+		}
+		plan.Log += ".log"
 	}
 	plan.Log, r.Output = strings.ReplaceAll(plan.Log, job.NameToken, FileName(r.Name)), ""
 	if ways.Logs != nil && plan.Array.Indexes() == r.Array.Indexes() && (array || !strings.Contains(plan.Log, job.IndexToken)) {

@@ -144,6 +144,11 @@ func afterFailure(u *user) {
 func afterArray(u *user) {
 	first := u.shell(gated+"[ $BERTH_ARRAY_INDEX = 1 ]", "--array", "1-2")
 	second := u.shell("echo second >ran", "--after", first)
+	u.awaitFile("started")
+	u.eventually("the scheduler looked at the job", func() bool {
+		s := u.status(second)
+		return s.State != "pending" || strings.Contains(s.Reason, "another job")
+	})
 	u.write("go", "")
 	u.ends(first, "failed", 1)
 	u.ends(second, "cancelled", 143)
@@ -167,15 +172,15 @@ func arrays(u *user) {
 }
 
 func element(u *user) {
-	id := u.shell(`echo yes >began-$BERTH_ARRAY_INDEX; `+gated+`echo $BERTH_ARRAY_INDEX`, "--array", "0,4%2")
+	id := u.shell(`echo yes >began-$BERTH_ARRAY_INDEX; `+gated+`echo $BERTH_ARRAY_INDEX`, "--array", "0,4,9%1")
 	number := regexp.MustCompile(`^\d+`).FindString(id)
 	u.awaitFile("began-0")
-	u.must(0, "cancel", number+"_0")
+	u.must(0, "cancel", number+"_9", number+"_0")
 	u.ends(number+"[0]", "cancelled", 143)
 	u.write("go", "")
 	u.ends(number+"_4", "succeeded", 0)
 	u.equal("the log", u.must(0, "logs", number+"_4"), "started\n4\n")
-	u.holds("the reason", u.ends(id, "cancelled", 143).Reason, "1 cancelled, 1 succeeded")
+	u.holds("the reason", u.ends(id, "cancelled", 143).Reason, "2 cancelled, 1 succeeded")
 	u.must(2, "status", number+"_1")
 }
 

@@ -143,6 +143,8 @@ func apply(h *dialect.Header, o *dialect.Option) {
 		var err error
 		if r.Time, err = job.ParseDuration(text); err != nil {
 			h.Add(diag.Refused, "bad-time", o.Value.Span, "%v", err).Hint("write a time such as 90m, 2h or 01:30:00")
+		} else if r.Time == 0 {
+			h.Add(diag.Refused, "bad-time", o.Value.Span, "a job cannot run in no time").Hint("give a limit such as 2h, or leave --time out for the queue's default")
 		}
 	case "array":
 		var ok bool
