@@ -14,7 +14,9 @@ import (
 )
 
 // TestMain puts this program on PATH as berth.
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"berth": main, proc.Independent: main}) }
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"berth": main, proc.Independent: main})
+}
 
 func TestTranscripts(t *testing.T) {
 	t.Parallel()

@@ -112,7 +112,7 @@ func (d *desk) printJobLogs(ctx context.Context, target ledger.Target, follow bo
 	}
 	switch {
 	case err == nil && t.last == "":
-		d.Say("job %s has no output; it is %s", target.ID, describeStatus(report.Status))
+		d.Say("job %s has no output, and its state is %s", target.ID, describeStatus(report.Status))
 	case err == nil && follow:
 		d.Say("job %s: %s", target.ID, describeStatus(report.Status))
 	}

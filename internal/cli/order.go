@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
@@ -26,6 +27,7 @@ import (
 	"berth/internal/probe"
 	"berth/internal/proc"
 	"berth/internal/sched/local"
+	"berth/internal/shell"
 	"berth/internal/site"
 	"berth/internal/softenv"
 	"berth/internal/submit"
@@ -72,7 +74,8 @@ var requestFlags = []struct {
 	{"container", "", true}, {"continue", "", true},
 }
 
-func (o *ordering) addFlags(flags *pflag.FlagSet, batch bool) {
+func (o *ordering) addFlags(cmd *cobra.Command, batch bool) {
+	flags := cmd.Flags()
 	for _, f := range requestFlags {
 		if f.batchOnly && !batch {
 			continue
@@ -83,6 +86,25 @@ func (o *ordering) addFlags(flags *pflag.FlagSet, batch bool) {
 		}
 	}
 	flags.BoolVar(&o.force, "force", false, "go on in spite of the errors that the check finds")
+	cmd.SetFlagErrorFunc(explainFlag)
+}
+
+// schedulersWords are berth's flags for those that a user of a scheduler would try first.
+var schedulersWords = map[string]string{
+	"partition": "queue", "p": "queue", "q": "queue", "gres": "gpus", "G": "gpus", "job-name": "name", "J": "name", "walltime": "time", "t": "time",
+	"A": "account", "project": "account", "dependency": "after", "cpus-per-task": "cpus", "c": "cpus", "o": "output", "N": "nodes",
+}
+
+func explainFlag(cmd *cobra.Command, err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	switch {
+	case !ok:
+	case cmd.Flags().NArg() > 0:
+		return diag.Errorf("%w", err).Hint("put -- before what is not for berth, as in: %s %s -- ARGUMENT...", cmd.CommandPath(), shell.Quote(cmd.Flags().Arg(0)))
+	case cmd.Flags().Lookup(schedulersWords[unknown.GetSpecifiedName()]) != nil:
+		return diag.Errorf("%w", err).Hint("did you mean --%s? --native passes on any option of the scheduler's", schedulersWords[unknown.GetSpecifiedName()])
+	}
+	return cmd.Root().FlagErrorFunc()(cmd, err)
 }
 
 // open reads the flags, and learns what it can of the site.
@@ -164,8 +186,10 @@ func (o *ordering) plan(asked job.Request, w submit.Work) (*submit.Plan, submit.
 		o.Error(errors.New(refusal))
 	}
 	var hints []string
-	if plan.Nearest != "" {
+	if plan.Nearest != "" && plan.Refused() {
 		hints = append(hints, "the nearest request that would work has "+plan.Nearest)
+	} else if plan.Nearest != "" {
+		defer o.Say("the nearest request that draws fewer warnings has %s", plan.Nearest)
 	}
 	if plan.Refused() && slices.Contains(o.cluster.Required, string(dialect.Account)) && plan.Request.Account == "" {
 		hints = append(hints, "give --account, or put account = \"NAME\" in "+o.configPath())
@@ -199,10 +223,10 @@ func (o *ordering) fitHere(r *job.Request) error {
 	}
 	ignored := dialect.Fields(job.Request{Account: r.Account, Queues: r.Queues, QOS: r.QOS, GPUType: r.GPUType, Mem: r.Mem, Scratch: r.Scratch})
 	for _, field := range ignored {
-		o.Say("on this machine the %s counts for nothing", field)
+		o.Say("--%s counts for nothing on this machine", strings.NewReplacer("GPU type", "gpu-type", "scratch", "scratch-size").Replace(string(field)))
 	}
 	if natives := submit.Natives(*r, o.dialect).Native; natives != nil {
-		o.Say("on this machine %s counts for nothing", natives[0].Text)
+		o.Say("%s counts for nothing on this machine", natives[0].Text)
 	}
 	r.Account, r.Queues, r.QOS, r.GPUType, r.Mem, r.Scratch, r.Native, r.Nodes = "", nil, "", "", job.Amount{}, job.Amount{}, nil, 1
 	return nil

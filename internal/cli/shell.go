@@ -62,7 +62,7 @@ Waits for an allocation, and starts your shell there, in this folder. The job en
 		},
 	}
 	cmd.Flags().SortFlags = false
-	o.addFlags(cmd.Flags(), false)
+	o.addFlags(cmd, false)
 	return cmd
 }
 

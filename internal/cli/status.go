@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"berth/internal/diag"
 	"berth/internal/job"
 	"berth/internal/journal"
 	"berth/internal/ledger"
@@ -106,7 +107,7 @@ func (b *board) show(reports []*ledger.Report, watching bool) error {
 	var oldest time.Time
 	for _, r := range reports {
 		j := b.describe(r)
-		jobs, rows = append(jobs, j), append(rows, []string{j.ID, r.Name, string(r.State), detail(r.Status, j.Tasks)})
+		jobs, rows = append(jobs, j), append(rows, []string{j.ID, diag.Clip(r.Name, 40), string(r.State), detail(r.Status, j.Tasks)})
 		if !r.Final && (oldest.IsZero() || r.AsOf.Before(oldest)) {
 			oldest = r.AsOf
 		}

@@ -77,7 +77,7 @@ flags in #BERTH lines. One with the scheduler's own directives goes through unch
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	o.addFlags(flags, true)
+	o.addFlags(cmd, true)
 	flags.BoolVar(&dryRun, "dry-run", false, "print the script for the scheduler, and submit nothing")
 	flags.BoolVar(&wait, "wait", false, "wait for the job, and end with its exit code")
 	return cmd
@@ -285,6 +285,8 @@ func (o *ordering) hand(ctx context.Context, p *parcel) (err error) {
 	if r.Log != "" && !strings.Contains(r.Log, job.AnyToken) {
 		log = new(strings.ReplaceAll(r.Log, job.JobToken, job.Number(r.ID)))
 		o.Say("submitted job %s, whose log is %s", r.ID, *log)
+	} else {
+		o.Say("submitted job %s", r.ID)
 	}
 	if o.json {
 		return o.JSON(map[string]any{"id": r.ID, "name": r.Name, "scheduler": o.backend.Name(), "log": log, "cost": p.price})

@@ -110,7 +110,7 @@ func (w *Written) OnEachNode(field Field, a job.Amount, total, nodes int64) int6
 		w.Lose(field, "the %s for each node depends on the site, or on how the job is spread", field)
 		return 0
 	case total%nodes != 0:
-		w.Lose(field, "the %s cannot be divided evenly among %d parts, and is "+RoundedUp, field, nodes)
+		w.Lose(field, "the amount of %s is "+RoundedUp+", as it cannot be divided evenly among %d parts", field, nodes)
 	}
 	return (total + nodes - 1) / nodes
 }

@@ -96,7 +96,7 @@ func (j *Job) Allocation() string {
 	switch {
 	case j.Whole():
 		text, cpus, gpus = diag.Count(j.Nodes, "whole node"), max(cpus, j.Nodes*j.NodeCPUs()), max(gpus, j.Nodes*int64(n.GPUCount))
-	case cmp.Or(j.QOS.Allocation, j.Queue.Allocation) == Shared && (cpus < j.Nodes*j.NodeCPUs() || gpus < j.Nodes*int64(n.GPUCount)):
+	case cmp.Or(j.QOS.Allocation, j.Queue.Allocation) == Shared && (cpus > 0 && cpus < j.Nodes*j.NodeCPUs() || cpus+gpus == 0 || gpus < j.Nodes*int64(n.GPUCount)):
 		text = "a part of " + text
 	}
 	if r.Totals().Nodes == 0 && r.MaxNodes > 0 {

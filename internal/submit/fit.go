@@ -54,6 +54,11 @@ func (c *candidate) faults() int {
 	return n
 }
 
+// blamesQOS reports whether a fault lies in the QOS itself, which would tell a user who named none nothing.
+func (c *candidate) blamesQOS() bool {
+	return slices.ContainsFunc(c.verdict.Findings, func(f *diag.Finding) bool { return c.verdict.File.At(f.Span) == "--qos="+c.qos.Name })
+}
+
 func (c *candidate) nodes() int64 {
 	if j := c.verdict.Job; j != nil {
 		return j.Nodes
@@ -96,7 +101,7 @@ func (f *fitting) fit(asked job.Request) *candidate {
 		if !f.spreads { // other nodes would be of no use to it
 			usual = cmp.Or(fewer, usual)
 		}
-		return cmp.Or(a.faults()-b.faults(), usual, fewer)
+		return cmp.Or(a.faults()-b.faults(), rank(a.blamesQOS())-rank(b.blamesQOS()), usual, fewer)
 	})
 }
 
@@ -189,8 +194,13 @@ func (f *fitting) try(r job.Request, h home) *candidate {
 	c := &candidate{home: h, request: r, header: written.Lines}
 	c.verdict = f.Check(script.New("job", strings.Join(slices.Concat([]string{"#!/bin/bash"}, written.Lines, []string{"exec berth run\n"}), "\n")))
 	for _, finding := range c.verdict.Findings {
-		if finding.Rule == "unsupported" && r.Array.Size() > 0 && strings.Contains(c.verdict.File.At(finding.Span), r.Array.Indexes()) {
+		switch {
+		case finding.Rule == "unsupported" && r.Array.Size() > 0 && strings.Contains(c.verdict.File.At(finding.Span), r.Array.Indexes()):
 			finding.Severity = diag.Refused // even by hearsay, as berth run does the same work
+		case finding.Rule == "required-option": // the user wrote none of these directives
+			finding.Hint("give it to berth submit, with --native if it has no flag of its own")
+		case finding.Rule == "variable-in-directive":
+			finding.Hint("give the value itself")
 		}
 	}
 	// The folder of a log is made, and no shell was ever meant to expand what a flag gave.
@@ -201,6 +211,8 @@ func (f *fitting) try(r job.Request, h home) *candidate {
 		switch {
 		case loss.Field == dialect.Nodes && f.Facts.JobWide && (c.nodes() == int64(r.Nodes) || h.node.CPUs == 0):
 		case loss.Field == dialect.Mem && strings.Contains(loss.Why, dialect.RoundedUp): // by less than a MiB for each part
+		case loss.Field == dialect.CPUs && strings.Contains(loss.Why, dialect.RoundedUp):
+			c.warnings = append(c.warnings, loss.Why)
 		case loss.Field == dialect.GPUType && f.gpuTypes() != nil:
 			c.refusals = append(c.refusals, fmt.Sprintf("%s has no GPU of the type %s, only %s", f.Site.Name, r.GPUType, strings.Join(f.gpuTypes(), ", ")))
 		case loss.Field == dialect.Scratch || loss.Field == dialect.QOS:

@@ -68,7 +68,7 @@ func ceilDiv(a, b int64) int64 {
 // share fills in the part of a node's CPUs, memory and disk that goes with the job's GPUs, or else with its CPUs.
 func (f *fitting) share(r job.Request, h home) job.Request {
 	n, t := h.node, r.Totals()
-	whole := r.Exclusive || cmp.Or(h.qos.Allocation, h.queue.Allocation) == site.Whole || f.Facts.JobWide && t.Nodes > 1 && t.GPUs == 0
+	whole := r.Exclusive || cmp.Or(h.qos.Allocation, h.queue.Allocation) == site.Whole || f.Facts.JobWide && t.Nodes > 1 && t.GPUs == 0 && !r.CPUs.Asked()
 	switch each := cmp.Or(h.queue.CPUsPerGPU, int64(n.CPUs/max(1, n.GPUCount))); {
 	case r.CPUs.Asked() || r.Tasks > 0 || whole && n.CPUs == 0:
 	case whole && t.Nodes > 0:

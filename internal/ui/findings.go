@@ -49,7 +49,11 @@ func (c *Console) Verdict(out io.Writer, r *check.Result) error {
 		if !p.Sure {
 			doubt += ", at a rate that is unverified"
 		}
-		fmt.Fprintf(&text, "%s: costs at most %s %s%s\n", name, site.Cents(p.Amount), Text(p.Unit), doubt)
+		amount, unit := site.Cents(p.Amount), Text(p.Unit)
+		if amount == "1" && strings.HasSuffix(unit, "hours") {
+			unit = strings.TrimSuffix(unit, "s")
+		}
+		fmt.Fprintf(&text, "%s: costs at most %s %s%s\n", name, amount, unit, doubt)
 	}
 	_, err := io.WriteString(out, text.String())
 	return err

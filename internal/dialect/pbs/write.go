@@ -15,7 +15,7 @@ func write(r job.Request, facts dialect.Facts) dialect.Written {
 	if r.Name == "" || jobName().MatchString(r.Name) {
 		w.Text(dialect.Name, "-N ", r.Name)
 	} else {
-		w.Lose(dialect.Name, "a job's name may have only letters, digits and . - _ +")
+		w.Lose(dialect.Name, "a job's name may have only letters, digits and . - _ +, and at most 236 of them")
 	}
 	if facts.JobWide {
 		w.Text(dialect.Account, "-P ", r.Account)

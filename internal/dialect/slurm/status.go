@@ -106,7 +106,7 @@ func plainReason(reason string) string {
 	plain := map[string]string{
 		"None": "the scheduler has not looked at it yet", "Resources": job.WaitsForRoom, "Priority": "other jobs are ahead of it",
 		"Dependency": job.WaitsForJob, "DependencyNeverSatisfied": job.NeverStarts + ", as " + job.NeverRan, "JobArrayTaskLimit": job.WaitsForSibling,
-		"JobHeldUser": job.IsHeld, "JobHeldAdmin": "an administrator holds it", "BeginTime": "its start time has not come",
+		"JobHeldUser": job.IsHeld, "JobHeldAdmin": "an administrator holds it", "BeginTime": "its start time has not come, as for two minutes after a requeue",
 		"PartitionTimeLimit": job.NeverStarts + ", as its time is over the queue's limit",
 		"PartitionNodeLimit": job.NeverStarts + ", as its nodes are outside the queue's limits",
 		"PartitionDown":      "its queue is closed", "PartitionInactive": "its queue is closed", "Reservation": "it waits for a reservation",
