@@ -87,11 +87,12 @@ func (c *checking) run(ctx context.Context, files []string) error {
 	repairable := 0
 	for _, name := range files {
 		r, err := c.checkFile(checker, name)
-		if err != nil {
+		switch {
+		case err != nil:
 			code, r = exitUsage, unreadable(name, err)
-		} else if r.Findings.Worst().IsError() {
+		case r.Findings.Worst().IsError():
 			code = max(code, exitFailed)
-		} else {
+		default:
 			priceAsFitted(checker, r)
 		}
 		for _, f := range r.Findings {

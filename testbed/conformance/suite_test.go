@@ -108,7 +108,7 @@ func timeout(u *user) {
 func killed(u *user) {
 	id := u.shell("kill -KILL $PPID")
 	_, _, code := u.berth("wait", id)
-	if s := u.status(id); !(s.State == "failed" && code != 0 || s.State == "lost" && code == 125 && u.forgets > 0) {
+	if s := u.status(id); (s.State != "failed" || code == 0) && (s.State != "lost" || code != 125 || u.forgets == 0) {
 		u.Errorf("it is %s, and berth wait gave %d", s.State, code)
 	}
 }

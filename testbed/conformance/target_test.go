@@ -85,7 +85,7 @@ func isolated(root, scheduler string, o standin.Options) (env []string, down fun
 	}
 	bin, err := install(root, names...)
 	machines, failure := transcript.Machines(filepath.Join(root, "machines"), filepath.Join(root, "machines"))
-	env = append(machines, "HOME="+root, "PATH="+bin+":/usr/bin:/bin", "BERTH_SITE_PATH=", "BERTH_FSROOT="+filepath.Join(root, "machines", "flat"),
+	env = append(slices.Clip(machines), "HOME="+root, "PATH="+bin+":/usr/bin:/bin", "BERTH_SITE_PATH=", "BERTH_FSROOT="+filepath.Join(root, "machines", "flat"),
 		"SLURM_CONF=/nonexistent", "PBS_CONF_FILE=/nonexistent", "LSF_ENVDIR=/nonexistent", "GORACE=atexit_sleep_ms=0 log_path="+filepath.Join(root, "race"))
 	races := func() error {
 		reports, _ := filepath.Glob(filepath.Join(root, "race.*"))
@@ -127,7 +127,7 @@ func standIn(t *testing.T, scheduler string, o standin.Options) *target {
 }
 
 func realOne(t *testing.T) *target {
-	root, err := os.MkdirTemp(*here, "berth-conformance-")
+	root, err := os.MkdirTemp(*here, "berth-conformance-") //nolint:usetesting // the nodes must share it
 	if err == nil {
 		root, err = filepath.Abs(root)
 	}
