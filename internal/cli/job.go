@@ -56,7 +56,7 @@ func (a *app) jobCommand() *cobra.Command {
 			if len(argv) == 0 {
 				return errors.New("there is nothing to run")
 			}
-			a.awaitArrays(cmd.Context(), j.Record)
+			a.awaitParents(cmd.Context(), j.Record)
 			code, err := j.Run(argv)
 			return cmp.Or(err, error(exitCode(code)))
 		},
@@ -65,8 +65,8 @@ func (a *app) jobCommand() *cobra.Command {
 	return cmd
 }
 
-// awaitArrays holds a job that was started too early, for as long as the scheduler says so.
-func (a *app) awaitArrays(ctx context.Context, r *ledger.Record) {
+// awaitParents holds a job that was started too early, for as long as the scheduler says so.
+func (a *app) awaitParents(ctx context.Context, r *ledger.Record) {
 	if r == nil {
 		return
 	}

@@ -18,17 +18,15 @@ func (r *Record) parents() (all []Target) {
 	return all
 }
 
-// Early lists the arrays that this job waited for, and that by their marks have not ended. volclava does not hold a job back for them.
+// Early lists the jobs that this one waited for, and that by their marks have not ended. volclava may start a job
+// before it has first looked at its condition.
 func (r *Record) Early() []Target {
 	if !r.markedAt(doomMark, job.NoIndex).IsZero() {
 		return nil
 	}
 	return slices.DeleteFunc(r.parents(), func(t Target) bool {
-		if !t.Marked || t.Array == "" {
-			return true
-		}
-		its := t.Known()
-		return !its.Only(t.Index) || its.Final
+		its := t.byMarks()
+		return !t.Marked || !its.Only(t.Index) || !slices.ContainsFunc(its.Parts, func(s job.Status) bool { return !s.State.Over() })
 	})
 }
 
@@ -39,17 +37,20 @@ func (r *Record) Doomed() (doomed bool) {
 	if r.After == nil || atomic.LoadJSON(path, &doomed) == nil {
 		return doomed
 	}
-	doomed = r.doomedBy(func(parent *Record) *Report {
-		report := parent.Known()
-		for i, s := range report.Parts {
-			if end := parent.marks.ended[s.Index]; end != nil && !s.State.Over() {
-				report.Parts[i].State = end.State
-			}
-		}
-		return report
-	})
+	doomed = r.doomedBy((*Record).byMarks)
 	_ = atomic.SaveJSON(path, doomed) // or each element looks for itself
 	return doomed
+}
+
+// byMarks is [Record.Known], with every part that has marked its end taken at its word.
+func (r *Record) byMarks() *Report {
+	report := r.Known()
+	for i, s := range report.Parts {
+		if end := r.marks.ended[s.Index]; end != nil && !s.State.Over() {
+			report.Parts[i].State = end.State
+		}
+	}
+	return report
 }
 
 func (r *Record) doomedBy(report func(*Record) *Report) bool {
