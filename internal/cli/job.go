@@ -70,7 +70,7 @@ func (a *app) awaitParents(ctx context.Context, r *ledger.Record) {
 	if r == nil {
 		return
 	}
-	if early := r.Early(); early != nil {
+	if early := r.Early(); len(early) > 0 {
 		if d, err := a.openDesk(); err == nil {
 			a.Say("job %s has not marked its end, so this one waits for the scheduler's word on it", early[0].ID)
 			_, _ = d.follow(ctx, early, 0, func([]*ledger.Report) error { return nil })

@@ -17,6 +17,7 @@ import (
 	"berth/internal/diag"
 	"berth/internal/dialect"
 	"berth/internal/dialect/berth"
+	"berth/internal/environ"
 	"berth/internal/job"
 	"berth/internal/ledger"
 	"berth/internal/sched"
@@ -150,6 +151,7 @@ func (o *ordering) packPortable(ctx context.Context, inScript job.Request, w sub
 	p.script = func(record string) string {
 		if record != "" {
 			setting.Exports = append(setting.Exports, ledger.Variable+"="+record)
+			setting.Variables = o.keepVariables(record, p.Env)
 		}
 		return plan.Script(o.dialect, setting, w)
 	}
@@ -313,6 +315,19 @@ func (o *ordering) makeLogFolders(r *ledger.Record) error {
 		}
 	}
 	return nil
+}
+
+// keepVariables returns a private file with the job's variables if the scheduler would lose them, and otherwise "".
+func (o *ordering) keepVariables(record string, env environ.Env) string {
+	if release := o.dialect.DropsVariables; release == "" || release != o.facts.Version {
+		return ""
+	}
+	path := filepath.Join(record, "variables")
+	if err := os.WriteFile(path, []byte(submit.Restoring(env.Without("PBS_*", "NCPUS"))), 0o600); err != nil {
+		o.Warn(fmt.Sprintf("the job may not get your variables, as they cannot be saved: %v", err))
+		return ""
+	}
+	return path
 }
 
 // keepScript saves a script where the nodes can read it: in dir, or else in the submit folder.

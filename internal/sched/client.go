@@ -158,7 +158,7 @@ func advice(refusal string) string {
 	for _, a := range []struct{ signs, hint string }{
 		{"illegal option|invalid option|unrecognized option|usage:", "it does not know one of the options; --dry-run shows the script that it was given"},
 		{"contact|connect|is down|no route|not responding", "the scheduler seems to be down; nothing was submitted, so try again later"},
-		{"bad resource requirement", "an LSF before 10.1.0.9 cannot read /host after --mem; set memory_per in a profile (berth site init), or use --native"},
+		{"bad resource requirement", "an LSF before 10.1.0.9 cannot read /host after --mem; set memory_per in a profile, which berth site init writes"},
 		{"account|project", "give yours with --account, or set account in the configuration"},
 		{"depend|no matching job", "berth status tells whether the job that it waits for is still known"},
 		{"maxsubmit|job limit|would exceed|too many jobs", "you have as many jobs as you may; put many small ones in one, with berth run"},

@@ -44,7 +44,11 @@ func bkill(c *cluster, args []string) error {
 
 // table replays a command whose -w only widens columns that are wide enough.
 func table(name string) command {
-	return func(_ *cluster, args []string) error {
+	return func(c *cluster, args []string) error {
+		if c.Volclava && slices.Equal(args, []string{"-V"}) {
+			fmt.Println("volclava project 2.2, Dec 25 2026")
+			return nil
+		}
 		line := strings.TrimSuffix(strings.Join(append([]string{name}, args...), " "), " -w")
 		_, text, recorded := strings.Cut(capture("lsf/commands.txt"), "$ "+line+"\n")
 		if !recorded {

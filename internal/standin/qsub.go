@@ -44,7 +44,7 @@ func qsub(c *cluster, args []string) error {
 	for name, values := range given { // the first of a resource wins, and the last of anything else
 		o[name] = either(name == "l", slices.Concat(values, o[name]), slices.Concat(o[name], values))
 	}
-	if err := cmp.Or(j.pbsOptions(o), c.pbsAttributes(j, o), j.pbsResources(o), j.pbsVariables(o)); err != nil {
+	if err := cmp.Or(j.pbsOptions(o), c.pbsAttributes(j, o), j.pbsResources(o), j.pbsVariables(o, c.DropsVariables)); err != nil {
 		return err
 	}
 	j.Given["arguments"] = strings.Join(args, " ")
@@ -144,8 +144,8 @@ func (c *cluster) pbsAttributes(j *job, o options) error {
 	return nil
 }
 
-func (j *job) pbsVariables(o options) error {
-	j.Env = either(o.has("V"), environment(), map[string]string{})
+func (j *job) pbsVariables(o options, broken bool) error {
+	j.Env = either(o.has("V") && !broken, environment(), map[string]string{})
 	for _, item := range split(o.last("v"), ",") {
 		name, value, ok := strings.Cut(item, "=")
 		if !ok {

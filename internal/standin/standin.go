@@ -19,12 +19,13 @@ import (
 
 // Options are the ways in which clusters differ.
 type Options struct {
-	Forget     time.Duration // ended jobs are forgotten after this; 0 is never, and negative is PBS with no history
-	Minute     time.Duration // how long a minute of LSF's -W lasts; 0 is a real one
-	OwnGPUs    bool          // each launch gets its host's CUDA_VISIBLE_DEVICES: UUIDs in PBS, indexes in LSF
-	Volclava   bool          // LSF answers as volclava does, not as IBM's manual has it
-	LaunchNode bool          // LSF has CSM: scripts run on batch1, and -nnodes and jsrun work
-	Keep       []string      // variables that every job and task gets from its submitter or launcher
+	Forget         time.Duration // ended jobs are forgotten after this; 0 is never, and negative is PBS with no history
+	Minute         time.Duration // how long a minute of LSF's -W lasts; 0 is a real one
+	OwnGPUs        bool          // each launch gets its host's CUDA_VISIBLE_DEVICES: UUIDs in PBS, indexes in LSF
+	DropsVariables bool          // qsub -V passes nothing, as in the release 23.06.06
+	Volclava       bool          // LSF answers as volclava does, not as IBM's manual has it
+	LaunchNode     bool          // LSF has CSM: scripts run on batch1, and -nnodes and jsrun work
+	Keep           []string      // variables that every job and task gets from its submitter or launcher
 }
 
 // Commands are the stand-ins, by name. A test binary dispatches to them by the base of os.Args[0], and

@@ -20,7 +20,9 @@ type Setting struct {
 	Berth string // this very program
 	// Exports are NAME=VALUE entries that must reach the job even where the site passes no variable on.
 	Exports []string
-	Umask   int
+	// Variables is a file that holds [Restoring] of the submitter's, or "".
+	Variables string
+	Umask     int
 	softenv.SetUp
 }
 
@@ -62,6 +64,19 @@ func (s Setting) Shell(d *dialect.Dialect, own string) string {
 	return strings.Join(append(lines, ""), "\n")
 }
 
+var variableName = lazy.Regexp(`^[A-Za-z_]\w*$`)
+
+// Restoring returns bash that sets those of the variables that a job has not been given.
+func Restoring(env []string) string {
+	var text strings.Builder
+	for _, entry := range env {
+		if name, value, _ := strings.Cut(entry, "="); variableName().MatchString(name) {
+			fmt.Fprintf(&text, "[ -n \"${%s+set}\" ] || export %[1]s=%s\n", name, shell.Quote(value))
+		}
+	}
+	return text.String()
+}
+
 // enter makes the job's surroundings those of the submitter.
 func (s Setting) enter(d *dialect.Dialect, otherwise string) []string {
 	lines := []string{"cd " + shell.Quote(s.Dir) + " || " + otherwise}
@@ -70,6 +85,9 @@ func (s Setting) enter(d *dialect.Dialect, otherwise string) []string {
 	}
 	if d.Path != "$PATH" {
 		lines = append(lines, `PATH="`+d.Path+`"`)
+	}
+	if s.Variables != "" {
+		lines = append(lines, ". "+shell.Quote(s.Variables))
 	}
 	for _, entry := range s.Exports {
 		name, value, _ := strings.Cut(entry, "=")

@@ -28,7 +28,7 @@ func TestConformance(t *testing.T) {
 	together(t, map[string]func(*testing.T){
 		"local":       on("local", standin.Options{}),
 		"pbs":         on("pbs", standin.Options{OwnGPUs: true}),
-		"pbs-forgets": on("pbs", standin.Options{Forget: -1}),
+		"pbs-forgets": on("pbs", standin.Options{Forget: -1, DropsVariables: true}),
 	})
 	together(t, map[string]func(*testing.T){
 		"lsf":      on("lsf", standin.Options{OwnGPUs: true, Minute: 15 * time.Second}),
@@ -60,7 +60,7 @@ func surroundings(u *user) {
 	u.more = []string{"GREETING=hello, world"}
 	words := []string{"a b", `"it's"`, "$HOME `id`", "%j %J", "", "one\n#PBS -q none\n#BSUB -q none\n#SBATCH -p none", "; touch ran"}
 	commands := `printf '[%s]' "$@" >words; pwd >folder; echo "$GREETING"; echo complaint >&2; readlink -f "$(type -P berth)" >program; cat`
-	id := u.submit(slices.Concat([]string{"--name", "first-job", "--", "bash", "-c", commands, "bash"}, words)...)
+	id := u.submit(slices.Concat([]string{"--name", "first-job", "--mem", "1G", "--", "bash", "-c", commands, "bash"}, words)...)
 	u.equal("the name", u.ends(id, "succeeded", 0).Name, "first-job")
 	u.equal("the arguments", u.read("words"), "["+strings.Join(words, "][")+"]")
 	u.equal("the folder", u.read("folder"), u.dir+"\n")

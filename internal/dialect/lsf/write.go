@@ -111,7 +111,10 @@ func writeShape(w *dialect.Written, r job.Request, gpuKeys string, facts dialect
 	}
 	if r.Mem.Per == job.WholeNode {
 		w.Lose(dialect.Mem, "a job cannot ask for all of a node's memory")
-	} else if n, scope := each(dialect.Mem, r.Mem, int64(t.Mem), facts.MemPer == job.PerTask); n > 0 {
+	} else if n, scope := each(dialect.Mem, r.Mem, int64(t.Mem), facts.MemPer == job.PerTask); n > 0 && knowsNoUnits(facts) {
+		unit := int64(cmp.Or(facts.MemUnit, job.MiB))
+		w.Add(`-R "rusage[mem=%d]"`, (n+unit-1)/unit)
+	} else if n > 0 {
 		if scopes[scope[1:]] == facts.MemPer {
 			scope = "" // which releases before 10.1.0.9 do not read
 		}
@@ -124,3 +127,6 @@ func writeShape(w *dialect.Written, r job.Request, gpuKeys string, facts dialect
 		w.Add("-x")
 	}
 }
+
+// knowsNoUnits is true before LSF 10, and so of volclava.
+func knowsNoUnits(facts dialect.Facts) bool { return strings.Index(facts.Version, ".") == 1 }
