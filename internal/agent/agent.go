@@ -42,7 +42,9 @@ type agent struct {
 	programs *programs
 	ports    *ports
 	results  *results
-	mps      *mps // or nil
+	mps      *mps   // or nil
+	group    *group // or nil
+	window   *window
 
 	running   sync.WaitGroup
 	stopping  context.Context // done when processes must end
@@ -55,7 +57,7 @@ type agent struct {
 // Run serves a coordinator until it says to stop, contact is lost, or a signal comes. It then ends
 // all its processes by itself. It must be started by [Keep].
 func Run(o Options) (err error) {
-	a := &agent{Options: o}
+	a := &agent{Options: o, window: newWindow()}
 	a.stopping, a.stop = context.WithCancel(context.Background())
 	a.hurrying, a.hurry = context.WithCancel(context.Background())
 	defer a.hurry()
@@ -103,6 +105,7 @@ func (a *agent) serve() error {
 	work, broken := make(chan wire.Message, 64), make(chan error, 1)
 	go func() {
 		broken <- a.listen(work)
+		a.window.remove()
 		a.stop()
 	}()
 	for a.stopping.Err() == nil {
@@ -130,7 +133,7 @@ func (a *agent) serve() error {
 	return nil
 }
 
-// listen passes messages on until the connection breaks. It obeys Stop itself, however busy the agent
+// listen passes messages on until the connection breaks. It obeys Stop and Shown itself, however busy the agent
 // is. Work that comes after that is dropped: at Bye, the coordinator takes back what has no result.
 func (a *agent) listen(work chan<- wire.Message) error {
 	for {
@@ -139,6 +142,10 @@ func (a *agent) listen(work chan<- wire.Message) error {
 			return err
 		}
 		for _, m := range batch {
+			if m.Shown > 0 {
+				a.window.release(m.Shown)
+				continue
+			}
 			if m.Stop != nil {
 				if a.stop(); m.Stop.Hurry {
 					a.hurry()
@@ -161,7 +168,10 @@ func (a *agent) handle(m wire.Message) {
 			a.stop()
 		}
 	case m.Start != nil:
+		a.group.closeBeacon()
 		a.running.Go(func() { a.run(m.Start) })
+	case m.Ask != nil:
+		a.conn.Send(wire.Message{Answer: a.answer(m.Ask)})
 	}
 }
 
@@ -191,5 +201,6 @@ func (a *agent) finish() {
 	if a.mps != nil {
 		_ = os.RemoveAll(a.mps.dir) // it is small, and in a temporary folder
 	}
+	a.group.removeScratch()
 	a.conn.Send(wire.Message{Bye: true})
 }

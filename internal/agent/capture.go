@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"sync"
@@ -22,6 +23,7 @@ type capture struct {
 	spec  *wire.Spec
 	pipes []*os.File
 	pumps sync.WaitGroup
+	ended chan struct{} // closed when the process has
 
 	mu   sync.Mutex
 	file *os.File // if the process has one of its own
@@ -31,7 +33,7 @@ type capture struct {
 }
 
 func (a *agent) newCapture(spec *wire.Spec) *capture {
-	c := &capture{agent: a, spec: spec}
+	c := &capture{agent: a, spec: spec, ended: make(chan struct{})}
 	if spec.OutputPath != "" {
 		flags := os.O_APPEND
 		if spec.Key.Attempt == 1 {
@@ -94,6 +96,7 @@ func (c *capture) pump(pipe *os.File, stream output.Stream) {
 
 // drain reads what is left in the pipes once the process has ended.
 func (c *capture) drain() {
+	close(c.ended)
 	for _, pipe := range c.pipes {
 		_ = pipe.SetReadDeadline(time.Unix(1, 0)) // its pump may have closed it already
 	}
@@ -101,6 +104,13 @@ func (c *capture) drain() {
 }
 
 func (c *capture) write(stream output.Stream, data []byte) {
+	if m := c.spec.Member; m != nil {
+		if data = bytes.Clone(data); m.Secret != "" {
+			data = bytes.ReplaceAll(data, []byte(m.Secret), []byte("..."))
+		}
+		c.agent.window.take(len(data), c.ended)
+		c.agent.conn.Send(wire.Message{Printed: &wire.Printed{Key: c.spec.Key, Stream: stream, Data: data}})
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.tail.Add(data)

@@ -80,6 +80,11 @@ func (a *agent) setUp(s *wire.Setup) (err error) {
 	a.output, a.programs, a.ports = output.NewWriter(s.OutputFile), newPrograms(env.Get("PATH")), newPorts()
 	a.results = newResults(a, s.Settle)
 
+	if s.Group != nil {
+		if err := a.joinGroup(s.Group, ready); err != nil {
+			return err
+		}
+	}
 	for _, warning := range found.Warnings {
 		a.conn.Send(wire.Message{Warning: warning})
 	}
@@ -108,6 +113,9 @@ func (a *agent) await(earlier []proc.ID) error {
 }
 
 func (n *node) environment(spec *wire.Spec, port int) []string {
+	if spec.Member != nil {
+		return n.env.Without(spec.Member.Unset...).With(spec.Env...)
+	}
 	own := append(n.GPUs.Select(spec.Slot.GPUs), slotVar+"="+strconv.Itoa(spec.Slot.Index), portVar+"="+strconv.Itoa(port))
 	if spec.Slot.Mem > 0 {
 		own = append(own, memVar+"="+strconv.FormatInt(int64(spec.Slot.Mem/job.MiB), 10))

@@ -41,6 +41,9 @@ func (a *agent) execute(spec *wire.Spec, capture *capture, result *wire.Result) 
 		result.Stopped = true
 		return nil
 	}
+	if spec.Member != nil && spec.Member.Guest != nil {
+		return a.host(spec, capture, result)
+	}
 	port, err := a.ports.take()
 	if err != nil {
 		return err
@@ -51,12 +54,18 @@ func (a *agent) execute(spec *wire.Spec, capture *capture, result *wire.Result) 
 		return err
 	}
 
+	if spec.Member != nil {
+		go a.watch(spec, family)
+	}
 	var timeout <-chan struct{}
 	if spec.Timeout > 0 {
 		timeout = afterRunning(spec.Timeout, family.Exited())
 	}
 	select {
 	case <-family.Exited():
+		if code, _ := family.Status(); code != 0 && spec.Member != nil {
+			a.conn.Send(wire.Message{Failing: &spec.Key})
+		}
 		if !family.Wait(linger, a.stopping.Done()) {
 			result.Leftovers, result.Stopped = true, a.stopping.Err() != nil
 		}
@@ -97,6 +106,11 @@ func (a *agent) start(spec *wire.Spec, capture *capture, port int) (*proc.Family
 	stdin, err := devNull()
 	if err != nil {
 		return nil, err
+	}
+	if spec.Member != nil && spec.Member.Scratch != "" {
+		if err := os.MkdirAll(spec.Member.Scratch, 0o700); err != nil {
+			return nil, err
+		}
 	}
 	command := proc.Command{Env: a.node.environment(spec, port), Binding: a.node.Binding(spec.Slot.Slot), Files: []uintptr{stdin.Fd()}}
 	for _, stream := range []output.Stream{output.Stdout, output.Stderr} {

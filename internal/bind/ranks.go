@@ -112,6 +112,14 @@ func (s *Share) Order(order string) ([]int, error) {
 	return listed, nil
 }
 
+// InTurn returns all the GPUs, with those of earlier slots first.
+func (s *Share) InTurn(slots []Slot) (order []int) {
+	for _, slot := range append(slices.Clone(slots), Slot{GPUs: s.AllGPUs()}) {
+		order = append(order, slices.DeleteFunc(slices.Clone(slot.GPUs), func(gpu int) bool { return slices.Contains(order, gpu) })...)
+	}
+	return order
+}
+
 // named finds a GPU by its label, or all the parts of a card by its index.
 func (s *Share) named(entry string) (gpus []int) {
 	for i, label := range s.Labels(s.AllGPUs()) {

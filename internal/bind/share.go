@@ -134,6 +134,17 @@ func (s *Share) Where(slot Slot) (cpus []int, numa int) {
 	return cpus, topo.NUMAOf(cores)
 }
 
+// Describe names a slot's GPUs and its own CPUs as the node does.
+func (s *Share) Describe(slot Slot) (gpus []string, cpus []int) {
+	if slot.GPUs != nil {
+		gpus = s.IDs(slot.GPUs)
+	}
+	if slot.Cores != nil {
+		cpus, _ = s.Where(slot)
+	}
+	return gpus, cpus
+}
+
 // The variables that tell a process how many CPUs it has.
 const (
 	CPUsVariable    = "BERTH_CPUS"

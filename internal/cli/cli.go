@@ -84,8 +84,9 @@ checks and prices batch scripts.`,
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "put only JSON on standard output")
 	root.PersistentFlags().StringVar(&a.scheduler, "scheduler", "", "use `NAME` (slurm, pbs, lsf or local) in place of the one detected")
 	root.PersistentFlags().StringVar(&a.site, "site", "", "use the profile of the cluster with this `NAME`, or in this file, or none, in place of the one recognised")
-	root.AddCommand(a.runCommand(), a.execCommand(), a.infoCommand(), a.checkCommand(), a.submitCommand(), a.shellCommand(),
-		a.statusCommand(), a.logsCommand(), a.waitCommand(), a.cancelCommand(), a.siteCommand(), a.topoCommand(), a.bindCommand(), a.maskCommand(),
+	root.AddCommand(a.runCommand(), a.launchCommand(), a.execCommand(), a.infoCommand(), a.checkCommand(), a.submitCommand(), a.shellCommand(),
+		a.statusCommand(), a.logsCommand(), a.waitCommand(), a.cancelCommand(), a.connectCommand(),
+		a.siteCommand(), a.topoCommand(), a.bindCommand(), a.maskCommand(),
 		a.agentCommand(), a.jobCommand(), a.localRunnerCommand())
 	return root
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -9,11 +8,14 @@ import (
 	"berth/internal/bind"
 	"berth/internal/diag"
 	dialect "berth/internal/dialect/slurm"
+	"berth/internal/environ"
+	"berth/internal/framework"
 	"berth/internal/job"
 	"berth/internal/mask"
 	"berth/internal/probe"
 	"berth/internal/proc"
 	"berth/internal/rank"
+	"berth/internal/wire"
 )
 
 var srun = rank.Launcher{Name: "srun", Local: dialect.LocalRankVariable, Global: dialect.RankVariable, DealsGPUs: true, Complete: dialect.CompleteSeat}
@@ -24,6 +26,7 @@ type execution struct {
 	use     probe.Options
 	request bind.Request
 	visible string
+	group   string
 }
 
 func (a *app) execCommand() *cobra.Command {
@@ -47,15 +50,12 @@ given, binds itself to the cores beside that GPU, and becomes the command.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.SetInterspersed(false)
-	flags.Var(&parsed{parse: func(text string) error {
-		if e.visible = text; text != "own" && text != "all" {
-			return errors.New("it must be own or all")
-		}
-		return nil
-	}}, "visible", "`WHICH` GPUs a rank sees: own, or all with its own at its local rank (default own, and all under torchrun)")
-	rankFlags(flags, &e.request, "what the launcher says")
+	visibleFlag(flags, &e.visible, "own, and all under torchrun")
+	rankFlags(flags, &e.request, "ranks", "there are `N` ranks on a node (default what the launcher says)")
 	bindFlag(flags, &e.use)
 	useFlags(flags, &e.use)
+	flags.StringVar(&e.group, framework.GuestFlag, "", "be a rank of the berth launch with this id")
+	_ = flags.MarkHidden(framework.GuestFlag) // it has just been added
 	return cmd
 }
 
@@ -64,12 +64,26 @@ func (e *execution) run(argv []string) error {
 	if err != nil {
 		return err
 	}
+	if e.group != "" {
+		return e.visit(seat, argv)
+	}
 	if _, err := e.withSite(&e.use); err != nil {
 		return err
 	}
-	node, err := e.probeHere(e.use)
+	env, _, err := e.settle(seat)
 	if err != nil {
 		return err
+	}
+	err = proc.Exec(argv, env)
+	e.Error(fmt.Errorf("cannot run %s: %w", argv[0], err))
+	return exitCode(proc.FailureCode(err))
+}
+
+// settle binds the calling goroutine to the seat's part of the node. It returns the program's environment, and what the part is.
+func (e *execution) settle(seat job.Seat) (_ environ.Env, got wire.Up, err error) {
+	node, err := e.probeHere(e.use)
+	if err != nil {
+		return nil, got, err
 	}
 	if seat.Local == 0 {
 		e.warnAll(node.Warnings)
@@ -81,11 +95,11 @@ func (e *execution) run(argv []string) error {
 		}
 		return mask.Of(cpus...)
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		err = e.checkSharing(node, part)
 	}
-	if err := e.checkSharing(node, part); err != nil {
-		return err
+	if err != nil {
+		return nil, got, err
 	}
 	showAll := e.visible == "all" || e.visible == "" && seat.Launcher == rank.Torchrun
 	if seat.Local == 0 && seat.Global <= 0 {
@@ -95,9 +109,8 @@ func (e *execution) run(argv []string) error {
 	if err := proc.BindSelf(node.Binding(part.Slot)); err != nil {
 		e.Warn(fmt.Sprintf("local rank %d keeps the CPUs that it was given: %v", seat.Local, err))
 	}
-	err = proc.Exec(argv, part.Environment(e.env, node, seat, showAll))
-	e.Error(fmt.Errorf("cannot run %s: %w", argv[0], err))
-	return exitCode(proc.FailureCode(err))
+	got.GPUs, got.CPUs = node.Share.Describe(part.Slot)
+	return part.Environment(e.env, node, seat, showAll), got, nil
 }
 
 // warnOfLaunch says what holds for every rank.

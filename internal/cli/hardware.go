@@ -45,15 +45,24 @@ func bindFlag(flags *pflag.FlagSet, o *probe.Options) {
 }
 
 // rankFlags say what each rank of a node gets.
-func rankFlags(flags *pflag.FlagSet, r *bind.Request, ranksDefault string) {
+func rankFlags(flags *pflag.FlagSet, r *bind.Request, countName, countUsage string) {
 	r.GPUs = job.DefaultGPUs
-	flags.Var(countFlag(&r.Ranks, 1), "ranks", "there are `N` ranks on a node (default "+ranksDefault+")")
+	flags.Var(countFlag(&r.Ranks, 1), countName, countUsage)
 	flags.Var(&parsed{parse: func(text string) (err error) {
 		r.GPUs, err = job.ParseGPUs(text)
 		return err
 	}}, "gpus-per-rank", "give each rank `N` GPUs: 0, a whole number, or a share such as 1/4 (default 1 where there are GPUs)")
 	flags.Var(countFlag(&r.Cores, 1), "cpus-per-rank", "give each rank `N` cores (default an even part of those near its GPUs)")
 	flags.StringVar(&r.Order, "order", bind.ByGPU, "ranks take GPUs in this `ORDER`: gpu, cores, or a list such as 0,1,3,2")
+}
+
+func visibleFlag(flags *pflag.FlagSet, visible *string, byDefault string) {
+	flags.Var(&parsed{parse: func(text string) error {
+		if *visible = text; text != "own" && text != "all" {
+			return errors.New("it must be own or all")
+		}
+		return nil
+	}}, "visible", "`WHICH` GPUs a rank sees: own, or all with its own at its local rank (default "+byDefault+")")
 }
 
 func topologyFlag(flags *pflag.FlagSet, file *string) {

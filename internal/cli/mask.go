@@ -107,8 +107,8 @@ func (m *masking) findMachine(here bool) error {
 	return err
 }
 
-// A group is one set in every form, and what it touches if there is a machine.
-type group struct {
+// A maskGroup is one set in every form, and what it touches if there is a machine.
+type maskGroup struct {
 	List    []int  `json:"list"`
 	Hex     string `json:"hex"`
 	Binary  string `json:"binary"`
@@ -124,10 +124,10 @@ type touch struct {
 	Absent   []int `json:"absent"`
 }
 
-func (m *masking) groups(r mask.Reading) []group {
-	groups, width := make([]group, len(r.Groups)), mask.Width(r.Groups...)
+func (m *masking) groups(r mask.Reading) []maskGroup {
+	groups, width := make([]maskGroup, len(r.Groups)), mask.Width(r.Groups...)
 	for i, s := range r.Groups {
-		groups[i] = group{List: s.List(), Hex: mask.Hex(s), Binary: mask.Binary(s, width)}
+		groups[i] = maskGroup{List: s.List(), Hex: mask.Hex(s), Binary: mask.Binary(s, width)}
 		if m.machine != nil {
 			groups[i].Touches = m.touch(s)
 		}

@@ -3,8 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"os"
 	"strconv"
 	"strings"
 
@@ -28,8 +26,11 @@ func (r *run) plan(ctx context.Context) error {
 		}
 		tenure.State.Agents = nil // no task will start, so there is nothing to wait for
 	}
-	plan, err := r.askNodes(ctx, tenure)
-	if err != nil {
+	var plan coord.Plan
+	if err := r.askNodes(ctx, tenure, func(ctx context.Context, tenure *coord.Tenure) (err error) {
+		plan, err = r.sweep.Plan(ctx, tenure)
+		return err
+	}); err != nil {
 		return err
 	}
 
@@ -56,22 +57,4 @@ func (r *run) plan(ctx context.Context) error {
 		rows = append(rows, []string{strconv.Itoa(t.ID), node, gpus, cpus, t.Command})
 	}
 	return r.Table(rows)
-}
-
-func (r *run) askNodes(ctx context.Context, tenure *coord.Tenure) (coord.Plan, error) {
-	ctx, _, release := catchStops(ctx)
-	defer release()
-	if r.sweep.Allocation.Launcher != nil {
-		// Other nodes need the key, so it lies for a moment where they can read it.
-		dir, err := os.MkdirTemp(".", ".berth-dry-run-")
-		if err != nil {
-			return coord.Plan{}, fmt.Errorf("cannot make a folder here for the agents' key: %w", diag.Cause(err))
-		}
-		defer func() { _ = os.Remove(dir) }()
-		tenure.Folder = journal.Folder(dir)
-	}
-	view := ui.NewRunView(r.Console, nil)
-	defer view.Close()
-	r.sweep.Warn = view.Warn
-	return r.sweep.Plan(ctx, tenure)
 }

@@ -118,7 +118,7 @@ func (s *source) keepStream(path string) error {
 
 // key says what makes two sources the same for a bare --resume: the files' paths and the command, but
 // not what the files hold or the values, which may be edited. Each element of a job array has its own.
-func (s *source) key(dir, element string) string {
+func (s *source) key(dir string) string {
 	relative := func(path string) string {
 		if rel, err := filepath.Rel(dir, path); err == nil {
 			return rel
@@ -134,9 +134,6 @@ func (s *source) key(dir, element string) string {
 	}
 	if len(s.Command) > 0 {
 		words = append(append(words, "--"), s.Command...)
-	}
-	if element != "" {
-		return shell.Join(words) + " # array element " + shell.Quote(element)
 	}
 	return shell.Join(words)
 }

@@ -33,17 +33,6 @@ func (a *Agent) capacity() pack.Capacity {
 	return pack.Capacity{GPUs: len(a.GPUs), Cores: len(a.Cores), Mem: a.Mem, Share: &a.Share}
 }
 
-// describe names a slot's GPUs and CPUs as the node does.
-func (a *Agent) describe(slot pack.Slot) (gpus []string, cpus []int) {
-	if slot.GPUs != nil {
-		gpus = a.IDs(slot.GPUs)
-	}
-	if slot.Cores != nil {
-		cpus, _ = a.Where(slot.Slot)
-	}
-	return gpus, cpus
-}
-
 // follow turns what an agent says, from batch on, into events until it has left.
 func (f *Fleet) follow(a *Agent, batch []wire.Message) {
 	batch, err := f.awaitReady(a, batch)
@@ -117,9 +106,12 @@ func (f *Fleet) awaitReady(a *Agent, batch []wire.Message) (rest []wire.Message,
 	return nil, f.explain(err)
 }
 
+// ErrSilent is in [Event.Gone] for a node that is cut off or down.
+var ErrSilent = errors.New("no word from it")
+
 func (f *Fleet) explain(err error) error {
 	if errors.Is(err, wire.ErrSilent) {
-		return fmt.Errorf("no word from it for %s", job.FormatDuration(f.LostAfter))
+		return fmt.Errorf("%w for %s", ErrSilent, job.FormatDuration(f.LostAfter))
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
 		return errors.New("its agent ended")

@@ -144,7 +144,7 @@ func (sw Sweep) Plan(ctx context.Context, tenure *Tenure) (Plan, error) {
 		i, _ := slices.BinarySearch(places, place)
 		n, t := s.nodes[slot.Node], &plan.Tasks[i]
 		t.Node = &n.Name
-		t.GPUs, t.CPUs = n.describe(slot)
+		t.GPUs, t.CPUs = n.Describe(slot.Slot)
 		s.remark(n, slot, s.needs(place))
 	}
 	return plan, nil

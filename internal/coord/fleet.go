@@ -36,6 +36,7 @@ type FleetConfig struct {
 	SharesGPUs   bool
 	MPS          bool
 	Grace        time.Duration
+	Group        *wire.Group // or nil
 	wire.Pulse
 	// Warn may be called from any goroutine, and must not block.
 	Warn func(string)
@@ -71,6 +72,10 @@ type Event struct {
 	Gone error
 	// Quiet follows Gone or Bye, once the agent's processes must all have ended.
 	Quiet bool
+
+	// These are of the launcher that [Fleet.Beside] has started, and of no node.
+	Said   string
+	Exited *os.ProcessState
 }
 
 // How long Assemble waits. An agent that cannot connect gives up and says why before the first ends.
@@ -223,11 +228,14 @@ func (f *Fleet) admit(stream io.ReadWriteCloser) {
 	}
 }
 
+// foreignRanks would have a process take itself for a rank of whatever started berth.
+var foreignRanks = []string{"PMI_*", "PMIX_RANK", "PMIX_NAMESPACE", "OMPI_COMM_WORLD_*"}
+
 func (f *Fleet) setup(node sched.Node) *wire.Setup {
 	alloc := f.Allocation
 	s := &wire.Setup{
-		Dir: f.Dir, Env: alloc.Env, Grant: node.Grant, NodeVariables: alloc.NodeVariables,
-		Use: f.Use, SharesGPUs: f.SharesGPUs, MPS: f.MPS,
+		Dir: f.Dir, Env: alloc.Env.Without(foreignRanks...), Grant: node.Grant, NodeVariables: alloc.NodeVariables,
+		Use: f.Use, SharesGPUs: f.SharesGPUs, MPS: f.MPS, Group: f.Group,
 		OutputFile: f.folder.Output(node.Name, f.epoch), Await: f.await, Settle: 10 * time.Millisecond,
 	}
 	if node.Name != alloc.Here {

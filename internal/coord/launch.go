@@ -61,9 +61,32 @@ func (f *Fleet) startRemote(ctx context.Context, argv []string) (err error) {
 	return nil
 }
 
-// launch starts a command in a session of its own, out of reach of the terminal's Ctrl-C, and passes
-// on what it prints. link is the connection of a local agent, or nil.
+// launch starts agents. link is the connection of a local one, or nil.
 func (f *Fleet) launch(l sched.Launch, link *os.File) error {
+	name := filepath.Base(l.Argv[0])
+	if link != nil {
+		name = "the agent"
+	}
+	err := f.spawn(l, link, func(line string) {
+		if f.Warn(line); l.Casualties != nil {
+			f.giveUpOn(l.Casualties(line), errors.New("its agent ended before it had connected; berth and the run's folder must be at the same paths on every node"))
+		}
+	}, func(how *os.ProcessState) {
+		f.fallBack(l, fmt.Errorf("%s ended (%s) before an agent there had connected", name, how))
+	})
+	if err != nil {
+		return fmt.Errorf("cannot start %s: %w", name, err)
+	}
+	return nil
+}
+
+// Beside starts a launcher of other processes than agents, which is ended with theirs. What it does comes as events.
+func (f *Fleet) Beside(l sched.Launch) error {
+	return f.spawn(l, nil, func(line string) { f.post(Event{Said: line}) }, func(how *os.ProcessState) { f.post(Event{Exited: how}) })
+}
+
+// spawn starts a command in a session of its own, out of reach of the terminal's Ctrl-C.
+func (f *Fleet) spawn(l sched.Launch, link *os.File, said func(line string), ended func(*os.ProcessState)) error {
 	printed, printer, err := os.Pipe()
 	if err != nil {
 		return err
@@ -71,12 +94,11 @@ func (f *Fleet) launch(l sched.Launch, link *os.File) error {
 	defer printer.Close()
 	cmd := exec.Command(l.Argv[0], l.Argv[1:]...)
 	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = l.Env, printer, printer, &syscall.SysProcAttr{Setsid: true}
-	name := filepath.Base(l.Argv[0])
 	if link != nil {
-		cmd.Stdin, name = link, "the agent"
+		cmd.Stdin = link
 	}
 	if err := cmd.Start(); err != nil {
-		return errors.Join(fmt.Errorf("cannot start %s: %w", name, err), printed.Close())
+		return errors.Join(err, printed.Close())
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -93,10 +115,7 @@ func (f *Fleet) launch(l sched.Launch, link *os.File) error {
 				return
 			}
 			if text := strings.TrimPrefix(strings.TrimSpace(string(line)), "berth: "); text != "" {
-				f.Warn(text)
-			}
-			if l.Casualties != nil {
-				f.giveUpOn(l.Casualties(string(line)), errors.New("its agent ended before it had connected; berth and the run's folder must be at the same paths on every node"))
+				said(text)
 			}
 		}
 	}()
@@ -107,7 +126,7 @@ func (f *Fleet) launch(l sched.Launch, link *os.File) error {
 		case <-time.After(200 * time.Millisecond): // a shared ssh connection keeps the pipe open
 		}
 		close(running.done)
-		f.fallBack(l, fmt.Errorf("%s ended (%s) before an agent there had connected", name, cmd.ProcessState))
+		ended(cmd.ProcessState)
 	}()
 	return nil
 }

@@ -2,16 +2,11 @@ package coord
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strconv"
-	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"berth/internal/diag"
 	"berth/internal/job"
@@ -52,7 +47,7 @@ func (s *sweep) loop(ctx context.Context, backlog []Event) {
 		// Looking first means that a coordinator that was frozen meanwhile records nothing.
 		if time.Since(looked) >= lookEvery {
 			if looked = time.Now(); s.tenure.TakenOver() {
-				s.breakOff(errors.New("another berth has taken this run over"))
+				s.breakOff(ErrTakenOver)
 			}
 		}
 		s.handle(e)
@@ -73,7 +68,7 @@ func (s *sweep) commit() {
 		s.start(place, slot)
 	}
 	if err := s.log.Flush(); err != nil {
-		s.breakOff(cannotRecord(err))
+		s.breakOff(CannotRecord(err))
 	}
 	for _, n := range s.posted {
 		if s.broken == nil {
@@ -105,7 +100,7 @@ func (s *sweep) start(place int, slot pack.Slot) {
 	if spec.Argv == nil {
 		spec.Argv, spec.Fallback = s.bash.Argv(t.Command)
 	}
-	gpus, cpus := n.describe(slot)
+	gpus, cpus := n.Describe(slot.Slot)
 	s.record(journal.Event{
 		Kind: journal.Start, Task: id, Attempt: key.Attempt, Node: n.Name, Slot: &slot.Index, GPUs: gpus, CPUs: cpus, Path: spec.OutputPath,
 	})
@@ -120,7 +115,7 @@ func (s *sweep) handle(e Event) {
 	n := s.nodeOf[e.Agent]
 	switch {
 	case e.Joined:
-		s.recordNode(s.addNode(e.Agent))
+		s.log.Append(s.addNode(e.Agent).Joining())
 		s.Warn(e.Node + " has joined late")
 	case n == nil && e.Gone != nil:
 		s.Warn(fmt.Sprintf("%s cannot be used: %v", e.Node, e.Gone))
@@ -165,18 +160,9 @@ func (s *sweep) finish(r *wire.Result) {
 	if a == nil {
 		return // it has been given up on, and only a current attempt may be recorded
 	}
-	e := journal.Event{Exit: &r.Exit, Wall: math.Round(r.Wall.Seconds()*1e4) / 1e4, Output: r.Output, Tail: r.Tail, State: journal.Failed}
-	switch {
-	case r.Succeeded():
-		e.State = journal.Succeeded
-	case r.Stopped:
-		e.State, e.Reason = journal.Unfinished, "stopped"
-	case r.TimedOut:
+	e := Finishing(r)
+	if r.TimedOut && !r.Stopped {
 		e.Reason = "timed out after " + job.FormatDuration(s.Timeout)
-	case r.Signal != 0:
-		e.Reason = "killed by " + signalName(r.Signal)
-	default:
-		e.Reason = "exit code " + strconv.Itoa(r.Exit)
 	}
 	if r.Leftovers && !r.Stopped {
 		s.warnOnce("leftovers", func() string {
@@ -184,13 +170,6 @@ func (s *sweep) finish(r *wire.Result) {
 		})
 	}
 	s.conclude(r.Key, a, e)
-}
-
-func signalName(signal int) string {
-	if name := unix.SignalName(syscall.Signal(signal)); name != "" {
-		return name
-	}
-	return "signal " + strconv.Itoa(signal)
 }
 
 // conclude records how an attempt ended, and queues the task again if it has another to come.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"berth/internal/bind"
 	"berth/internal/diag"
 	"berth/internal/job"
 	"berth/internal/journal"
@@ -116,7 +115,7 @@ func (sw Sweep) Run(ctx context.Context, tenure *Tenure) (Outcome, error) {
 
 func newSweep(sw Sweep, tenure *Tenure) *sweep {
 	allocation := *sw.Allocation
-	allocation.Env = allocation.Env.Without(TaskVariable, attemptVariable, "PMI_*", "PMIX_RANK", "PMIX_NAMESPACE", "OMPI_COMM_WORLD_*")
+	allocation.Env = allocation.Env.Without(TaskVariable, attemptVariable)
 	sw.Allocation = &allocation
 	return &sweep{
 		Sweep: sw, tenure: tenure, packer: pack.New(sw.Jobs), bash: shell.New(allocation.Env), began: time.Now(),
@@ -195,8 +194,8 @@ func (s *sweep) addNode(a *Agent) *node {
 func (s *sweep) begin() (err error) {
 	state := s.tenure.State
 	earlier := state.LastID()
-	if s.log, err = s.tenure.Folder.Create(s.tenure.Epoch, state, s.Dir); err != nil {
-		return unwritable(s.tenure.Folder, err)
+	if s.log, err = s.tenure.Begin(s.Dir); err != nil {
+		return err
 	}
 	inSource := make([]bool, earlier+1)
 	var newCommands []string
@@ -221,22 +220,13 @@ func (s *sweep) begin() (err error) {
 	}
 	s.noteInputs(newCommands)
 	for _, n := range s.nodes {
-		s.recordNode(n)
+		s.log.Append(n.Joining())
 	}
 	if err := s.log.Flush(); err != nil {
 		_ = s.log.Close() // the same error again
-		return cannotRecord(err)
+		return CannotRecord(err)
 	}
 	return nil
-}
-
-func (s *sweep) recordNode(n *node) {
-	cpus, _ := n.Where(bind.Slot{})
-	s.log.Append(journal.Event{Kind: journal.Join, Node: n.Name, GPUs: n.IDs(n.AllGPUs()), CPUs: cpus, Mem: int64(n.Mem), Processes: n.Processes})
-}
-
-func cannotRecord(err error) error {
-	return diag.Errorf("cannot write the journal: %w", err).Hint("make room on that file system or in your quota, and resume")
 }
 
 // end closes the fleet before the journal says that the epoch is over, so that a successor who
@@ -253,7 +243,7 @@ func (s *sweep) end(ctx context.Context) Outcome {
 		s.log.Append(end)
 	}
 	if err := s.log.Close(); err != nil && s.broken == nil {
-		s.broken = cannotRecord(err)
+		s.broken = CannotRecord(err)
 	}
 	if s.broken != nil {
 		// Report what a resume will find, which is less than what happened.

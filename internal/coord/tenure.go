@@ -88,7 +88,7 @@ func (t *Tenure) claim(p Place, judge JobJudge) error {
 			time.Sleep(lookEvery / 10)
 		}
 	}
-	_ = os.Remove(t.Folder.Ticket(last)) // a coordinator that was killed leaves its key
+	_, _ = os.Remove(t.Folder.Ticket(last)), os.RemoveAll(t.Folder.Private(last)) // a coordinator that was killed leaves them
 	if err := reader.Read(); err != nil {
 		t.Folder.RemoveClaim(t.Epoch)
 		return err
@@ -134,6 +134,26 @@ func held(folder journal.Folder, holder journal.Claim, life proc.Life) error {
 	return diag.Errorf("the run in %s is claimed by %s, and berth cannot tell from here whether that has ended", folder, who).
 		Hint("if it has, add --take-over")
 }
+
+// Begin starts the epoch's journal, for processes that run in dir.
+func (t *Tenure) Begin(dir string) (*journal.Writer, error) {
+	log, err := t.Folder.Create(t.Epoch, t.State, dir)
+	if err != nil {
+		return nil, unwritable(t.Folder, err)
+	}
+	return log, nil
+}
+
+// Renew claims the next epoch for the same coordinator.
+func (t *Tenure) Renew(claim journal.Claim) (*Tenure, error) {
+	if err := t.Folder.WriteClaim(t.Epoch+1, claim); err != nil {
+		return nil, unwritable(t.Folder, err)
+	}
+	return &Tenure{Folder: t.Folder, Epoch: t.Epoch + 1, State: t.State}, nil
+}
+
+// ErrTakenOver is why a coordinator stops that finds [Tenure.TakenOver].
+var ErrTakenOver = errors.New("another berth has taken this run over")
 
 // TakenOver reports whether a later coordinator has claimed the run.
 func (t *Tenure) TakenOver() bool { return t.Folder.Claimed(t.Epoch + 1) }

@@ -2,6 +2,7 @@
 package environ
 
 import (
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -12,6 +13,14 @@ type Env []string
 
 // Current is this process's environment.
 func Current() Env { return os.Environ() }
+
+// Of lists variables in the order of their names.
+func Of(values map[string]string) (e Env) {
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		e = append(e, name+"="+values[name])
+	}
+	return e
+}
 
 // Lookup returns a variable's value, and whether it is set.
 func (e Env) Lookup(name string) (string, bool) {

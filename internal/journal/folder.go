@@ -29,6 +29,11 @@ func (f Folder) claim(epoch int) string   { return f.file("claim", epoch, "json"
 // Ticket is where an epoch's key lies while agents may need it.
 func (f Folder) Ticket(epoch int) string { return f.file("key", epoch, "json") }
 
+// Private is the folder of an epoch's other secrets, while it lasts.
+func (f Folder) Private(epoch int) string {
+	return strings.TrimSuffix(f.file("private", epoch, ""), ".")
+}
+
 // Stdin is where an epoch keeps a copy of the tasks that it read from standard input.
 func (f Folder) Stdin(epoch int) string { return f.file("stdin", epoch, "txt") }
 

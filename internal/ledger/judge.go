@@ -89,6 +89,8 @@ func (r *Record) judgePart(index int, said *job.Status, a *answer, covered, gone
 		return cancel.Status
 	case said != nil && said.State == job.IsPending && started && end == nil && r.markedAt(startMark, index).After(a.Asked):
 		return job.Status{State: job.IsRunning}
+	case said != nil && said.State == job.IsRunning && r.Marked && !started && cancel == nil && len(r.Early()) > 0: // berth job holds it
+		return job.Status{State: job.IsPending, Reason: job.WaitsForJob}
 	case said != nil:
 		return *said
 	case covered && a.Trouble != "":

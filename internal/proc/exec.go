@@ -34,6 +34,20 @@ func FailureCode(err error) int {
 
 // Exec replaces this process with a command, as execvp does. It returns only an error.
 func Exec(argv, env []string) error {
+	return execvp(argv, func(path string, argv []string) error { return syscall.Exec(path, argv, env) })
+}
+
+// StartProgram is [Supervisor.Start] for a command that has no Path yet, and finds it as [Exec] does.
+func (s *Supervisor) StartProgram(c Command) (f *Family, err error) {
+	err = execvp(c.Argv, func(path string, argv []string) error {
+		c.Path, c.Argv = path, argv
+		f, err = s.Start(c)
+		return err
+	})
+	return f, err
+}
+
+func execvp(argv []string, run func(path string, argv []string) error) error {
 	path := argv[0]
 	if !strings.Contains(path, "/") {
 		var err error
@@ -41,9 +55,9 @@ func Exec(argv, env []string) error {
 			return errors.Unwrap(err)
 		}
 	}
-	err := syscall.Exec(path, argv, env)
+	err := run(path, argv)
 	if errors.Is(err, syscall.ENOEXEC) { // a script with no #!
-		return syscall.Exec("/bin/sh", append([]string{"/bin/sh", path}, argv[1:]...), env)
+		return run("/bin/sh", append([]string{"/bin/sh", path}, argv[1:]...))
 	}
 	return err
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -134,6 +136,20 @@ func (f *Family) End(grace time.Duration, hurry <-chan struct{}) { end(f.members
 // EndAll does what [Family.End] does, to every descendant of this process.
 func (s *Supervisor) EndAll(grace time.Duration, hurry <-chan struct{}) {
 	end(s.everyone, grace, hurry)
+}
+
+// EndMarked does what [Family.End] does, to the processes that have entry in their environment, whoever started them.
+func EndMarked(entry string, grace time.Duration, hurry <-chan struct{}) {
+	end(func() (pids []int) {
+		names, _ := filepath.Glob("/proc/[0-9]*/environ")
+		for _, name := range names {
+			if env, _ := os.ReadFile(name); slices.Contains(strings.Split(string(env), "\x00"), entry) {
+				pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(name)))
+				pids = append(pids, pid)
+			}
+		}
+		return pids
+	}, grace, hurry)
 }
 
 // KillWait bounds the wait after SIGKILL. A process stuck in a driver or on a dead file system cannot

@@ -1,8 +1,8 @@
 package rank
 
 import (
+	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -10,10 +10,9 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"berth/internal/diag"
 	"berth/internal/job"
+	"berth/internal/proc"
 )
 
 // How long ranks wait for each other: if they know how many there are, and if not.
@@ -83,18 +82,6 @@ func deliver(address *net.UnixAddr, own Report) error {
 	return json.NewEncoder(conn).Encode(own)
 }
 
-// vet makes sure that the other end is this user's, since anyone may use an abstract socket.
 func vet(conn *net.UnixConn) error {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var peer *unix.Ucred
-	if failed := raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) }); failed != nil || err != nil {
-		return errors.Join(failed, err)
-	}
-	if int(peer.Uid) != os.Geteuid() {
-		return errors.New("it is another user's")
-	}
-	return conn.SetDeadline(time.Now().Add(gatherLimit))
+	return cmp.Or(proc.VetPeer(conn), conn.SetDeadline(time.Now().Add(gatherLimit)))
 }

@@ -119,10 +119,7 @@ func (p *placer) chooseGPUs() ([]bind.Slot, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	p.GPUs = slots[local].GPUs
-	for _, slot := range append(slices.Clone(slots), bind.Slot{GPUs: p.node.Share.AllGPUs()}) {
-		p.Order = append(p.Order, slices.DeleteFunc(slices.Clone(slot.GPUs), func(gpu int) bool { return slices.Contains(p.Order, gpu) })...)
-	}
+	p.GPUs, p.Order = slots[local].GPUs, p.node.Share.InTurn(slots)
 	if p.Dealt {
 		return nil, nil
 	}

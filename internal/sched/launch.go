@@ -3,6 +3,7 @@ package sched
 import (
 	"slices"
 
+	"berth/internal/diag"
 	"berth/internal/environ"
 	"berth/internal/shell"
 )
@@ -65,4 +66,30 @@ func KeepMPIHere(component string) []string {
 		"PRTE_MCA_ras=^" + component, "PRTE_MCA_plm=^" + component, // Open MPI 5
 		"HYDRA_RMK=user", "HYDRA_LAUNCHER=fork", // MPICH
 	}
+}
+
+// Parallel is how a launcher such as mpirun or srun is given an allocation's nodes.
+type Parallel struct {
+	// Env is the launcher's, in which it can find the job.
+	Env environ.Env
+	// Agents, if not nil, starts agents that hold none of the job's GPUs or CPUs, and so cannot see them.
+	Agents Launcher
+	// Own is the scheduler's own launcher, or "". Options returns those that make it start so many ranks on each
+	// of the nodes, with every GPU of its node open to each, and none bound.
+	Own     string
+	Options func(ranks []int) ([]string, error)
+	// Daemons, if not nil, returns the options and the variables by which an mpirun's own daemons get all of each node
+	// that has ranks.
+	Daemons func(ranks []int, openMPI bool) (options, env []string)
+	// Prefer returns the options with which Own suits the MPI whose mpirun is of this kind, or false if it does not.
+	Prefer func(openMPI bool) ([]string, bool)
+}
+
+// Even returns the number of ranks on each node, for a launcher that cannot be given several.
+func Even(launcher string, ranks []int) (int, error) {
+	if slices.Min(ranks) != slices.Max(ranks) {
+		return 0, diag.Errorf("%s needs as many ranks on every node, and these would have from %d to %d", launcher, slices.Min(ranks), slices.Max(ranks)).
+			Hint("give --ranks-per-node")
+	}
+	return ranks[0], nil
 }

@@ -64,6 +64,8 @@ type Allocation struct {
 
 	// Launcher starts the agents. If it is nil there is one node, and its agent is a child process.
 	Launcher Launcher
+	// Parallel is for when another launcher starts the work.
+	Parallel Parallel
 	// Refusal, if not nil, says why no work may be started from this process.
 	Refusal error
 	// Env is the environment for tasks, and NodeVariables are those in it that hold only here.

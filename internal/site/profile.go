@@ -41,6 +41,9 @@ type Profile struct {
 	ModulePaths       []string          `toml:"module_paths,omitempty"`
 	GPUModules        []string          `toml:"gpu_modules,omitempty"`
 	Network           map[string]string `toml:"network,omitempty"`
+	// Launcher starts MPI programs, with any options, and MPI are variables that hold only under it.
+	Launcher string            `toml:"launcher,omitempty"`
+	MPI      map[string]string `toml:"mpi,omitempty"`
 
 	Detect  Signs     `toml:"detect,omitempty"`
 	Sources []Source  `toml:"source,omitempty"`

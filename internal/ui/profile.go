@@ -3,12 +3,12 @@ package ui
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"berth/internal/diag"
+	"berth/internal/environ"
 	"berth/internal/job"
 	"berth/internal/site"
 )
@@ -78,14 +78,11 @@ func profileFacts(p *site.Profile) [][]string {
 	if p.ScratchIsMemory {
 		scratch += ", which is memory and counts against the job's"
 	}
-	var network []string
-	for _, name := range slices.Sorted(maps.Keys(p.Network)) {
-		network = append(network, name+"="+p.Network[name])
-	}
 	return slices.DeleteFunc([][]string{
 		{"site", title}, {"file", p.Origin}, {"scheduler", strings.TrimSpace(p.Scheduler + " " + p.Version)}, {"required", strings.Join(p.Required, ", ")},
 		{"scratch", scratch}, {"module paths", strings.Join(p.ModulePaths, " ")}, {"GPU modules", strings.Join(p.GPUModules, " ")},
-		{"network", strings.Join(network, " ")}, {"poll every", strings.TrimPrefix(known(limit(p.Poll), p.Doubts, "poll"), "-")},
+		{"network", strings.Join(environ.Of(p.Network), " ")}, {"MPI", strings.Join(append(environ.Of(p.MPI), p.Launcher), " ")},
+		{"poll every", strings.TrimPrefix(known(limit(p.Poll), p.Doubts, "poll"), "-")},
 	}, func(row []string) bool { return row[1] == "" })
 }
 

@@ -4,8 +4,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"berth/internal/coord"
@@ -15,26 +14,18 @@ import (
 	"berth/internal/output"
 )
 
-// RunView shows a run as it goes: a live grid on a terminal, and otherwise a few plain lines. One
-// goroutine does all the writing, so a slow or stopped reader never holds the run up.
+// RunView shows a run as it goes: a live grid on a terminal, and otherwise a few plain lines.
 type RunView struct {
-	console *Console
-	stdout  *os.File // where tasks' standard output is shown, or nil to show no output
-	live    bool
-	wake    chan struct{}
-	done    chan struct{}
-
-	mu       sync.Mutex
-	queue    []func()
-	progress *coord.Progress
-	closed   bool
+	writer
+	stdout   *os.File // where tasks' standard output is shown, or nil to show no output
+	live     bool
+	progress atomic.Pointer[coord.Progress]
 
 	// For the writing goroutine alone.
-	run        coord.Beginning
-	files      output.Files
-	unwritable map[*os.File]bool
-	failures   int
-	nextLine   time.Duration // when the next plain line of progress is due
+	run      coord.Beginning
+	files    output.Files
+	failures int
+	nextLine time.Duration // when the next plain line of progress is due
 }
 
 // A batch log gets a line of progress after a minute, and then ever more rarely.
@@ -46,55 +37,20 @@ const (
 
 // NewRunView owns the console until Close. stdout is where to show tasks' standard output, or nil.
 func NewRunView(console *Console, stdout *os.File) *RunView {
-	v := &RunView{
-		console: console, stdout: stdout, live: console.terminal, wake: make(chan struct{}, 1), done: make(chan struct{}),
-		unwritable: map[*os.File]bool{}, nextLine: firstLine,
-	}
+	v := &RunView{stdout: stdout, live: console.terminal, nextLine: firstLine}
 	// Whatever reads a pipe may write to the same terminal at any moment.
 	if info, err := stdout.Stat(); err == nil && info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) != 0 {
 		v.live = false
 	}
-	go v.write()
-	return v
-}
-
-// Close returns when everything has been shown.
-func (v *RunView) Close() {
-	v.change(func() { v.closed = true })
-	<-v.done
-}
-
-func (v *RunView) change(edit func()) {
-	v.mu.Lock()
-	edit()
-	v.mu.Unlock()
-	select {
-	case v.wake <- struct{}{}:
-	default:
-	}
-}
-
-func (v *RunView) later(show func()) { v.change(func() { v.queue = append(v.queue, show) }) }
-
-func (v *RunView) write() {
-	defer close(v.done)
-	defer v.files.Close()
-	for range v.wake {
-		v.mu.Lock()
-		queue, progress, closed := v.queue, v.progress, v.closed
-		v.queue = nil
-		v.mu.Unlock()
-		for _, show := range queue {
-			show()
-		}
-		if closed {
+	v.start(console, func(last bool) {
+		if progress := v.progress.Load(); last {
+			v.files.Close()
 			v.console.clearStatus()
-			return
-		}
-		if progress != nil {
+		} else if progress != nil {
 			v.showProgress(*progress)
 		}
-	}
+	})
+	return v
 }
 
 func (v *RunView) showProgress(p coord.Progress) {
@@ -104,17 +60,6 @@ func (v *RunView) showProgress(p coord.Progress) {
 		v.console.Say("%s", progressWords(p))
 		v.nextLine = p.Elapsed + min(p.Elapsed, longestPause)
 	}
-}
-
-// Warn may be called from any goroutine. It also passes on what launchers and agents print.
-func (v *RunView) Warn(message string) {
-	v.later(func() {
-		if hint, ok := strings.CutPrefix(message, "hint: "); ok {
-			v.console.Hint("%s", hint)
-		} else {
-			v.console.Warn(strings.TrimPrefix(message, "error: "))
-		}
-	})
 }
 
 // Began implements [coord.Watcher].
@@ -142,7 +87,7 @@ func Opening(b coord.Beginning, running, resuming string) string {
 }
 
 // Progress implements [coord.Watcher].
-func (v *RunView) Progress(p coord.Progress) { v.change(func() { v.progress = &p }) }
+func (v *RunView) Progress(p coord.Progress) { v.change(func() { v.progress.Store(&p) }) }
 
 // Stopping implements [coord.Watcher].
 func (v *RunView) Stopping(why error, running int) {
@@ -168,13 +113,7 @@ func (v *RunView) showOutput(e coord.Ending) {
 		if stream == output.Stderr {
 			to = v.console.Err
 		}
-		if v.unwritable[to] {
-			return nil
-		}
-		if err := v.console.Pass(to, data); err != nil {
-			v.unwritable[to] = true
-			v.console.Warn(fmt.Sprintf("cannot show more output (%v); the run goes on, and berth logs has it all", diag.Cause(err)))
-		}
+		v.pass(to, data)
 		return nil
 	})
 	if err != nil {

@@ -66,7 +66,11 @@ func (c *Console) failure(id int, t *journal.Task) {
 	}
 	c.line(fmt.Sprintf("berth: %s (%s on %s%s): %s",
 		c.paint(red, fmt.Sprintf("task %d failed", id)), Text(t.Reason), Text(t.Node), attempt, Text(diag.Clip(t.Command, 300))))
-	for line := range strings.Lines(t.Tail) {
+	c.lastLines(t.Tail)
+}
+
+func (c *Console) lastLines(tail string) {
+	for line := range strings.Lines(tail) {
 		c.line(c.paint(faint, "  | ") + Text(withoutEscapes(strings.TrimSuffix(line, "\n"))))
 	}
 }

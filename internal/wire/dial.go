@@ -37,7 +37,7 @@ func (t *Ticket) Dial(ctx context.Context) (io.ReadWriteCloser, error) {
 		go func() {
 			conn, err := dial(ctx, address, config, time.Duration(i)*headStart)
 			if err != nil {
-				reports[i] = fmt.Sprintf("%s (%s)", address, why(err))
+				reports[i] = fmt.Sprintf("%s (%s)", address, Why(err))
 				failed <- struct{}{}
 				return
 			}
@@ -98,7 +98,8 @@ func dial(ctx context.Context, address string, config *tls.Config, wait time.Dur
 	return nil, err
 }
 
-func why(err error) string {
+// Why words the failure of a connection.
+func Why(err error) string {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return errno.Error()
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"berth/internal/bind"
+	"berth/internal/gpu"
 	"berth/internal/job"
 	"berth/internal/output"
 	"berth/internal/probe"
@@ -17,7 +18,7 @@ import (
 )
 
 // Version changes with the messages, so that a different berth on some node is noticed.
-const Version = 2
+const Version = 3
 
 // Message has exactly one field set.
 type Message struct {
@@ -25,6 +26,8 @@ type Message struct {
 	Setup *Setup
 	Start *Spec
 	Stop  *Stop
+	Ask   *Ask
+	Shown int // bytes of Printed that have left the coordinator
 
 	// From an agent.
 	Hello   *Hello
@@ -35,6 +38,10 @@ type Message struct {
 	Fault   string // it cannot save output or set itself up
 	Leaving string // why it is stopping its processes unasked; it starts no more
 	Bye     bool   // all its processes have ended
+	Answer  *Answer
+	Printed *Printed
+	Up      *Up
+	Failing *output.Key // a member has ended badly, though what it left behind may hold its Result up
 }
 
 // Hello introduces an agent.
@@ -60,6 +67,7 @@ type Setup struct {
 	// Settle is how long a result is held back. A scheduler signals all of a job's processes, so one
 	// may end, even with status 0, just before its agent learns why.
 	Settle time.Duration
+	Group  *Group // or nil
 }
 
 // Ready says what a node has.
@@ -72,6 +80,12 @@ type Ready struct {
 	Exclusive []string
 	// Notes are warnings that other nodes are likely to give too.
 	Notes []string
+
+	// The rest is for a [Group].
+	Selector   gpu.Set // which names the share's GPUs to a process
+	Interfaces []Interface
+	// Scratch is a private folder on the node's own disk, and Sockets one with a short path. They go when the agent does.
+	Scratch, Sockets string
 }
 
 // Spec is a process to run.
@@ -85,6 +99,8 @@ type Spec struct {
 
 	OutputPath string // a file of its own in place of the node's, or ""
 	Discard    bool   // keep no output but its last lines
+
+	Member *Member // or nil
 }
 
 // Slot is a process's part of the node.
@@ -112,7 +128,9 @@ type Result struct {
 	Signal   int
 	TimedOut bool
 	// Stopped means that the run or the agent was ending, or output was lost, so Exit means nothing.
-	Stopped   bool
+	Stopped bool
+	// Felled means that a guest's launcher ended it, so the cause lies elsewhere.
+	Felled    bool
 	Leftovers bool // it left processes behind, which had to be ended
 	Wall      time.Duration
 	Output    output.Span

@@ -138,7 +138,9 @@ func (r *reader) size(o *dialect.Option) job.Amount {
 	}
 	number, _ := strconv.ParseFloat(m[1], 64)
 	if unit == 0 || number*float64(unit) > 1<<62 {
-		r.Add(diag.Note, "bad-size", o.Value.Span, "the unit of a bare number is the site's choice, and may be KB, MB or GB").Hint("write a unit, as in %sMB", m[1])
+		if !knowsNoUnits(r.facts) {
+			r.Add(diag.Note, "bad-size", o.Value.Span, "the unit of a bare number is the site's choice, and may be KB, MB or GB").Hint("write a unit, as in %sMB", m[1])
+		}
 		return job.Amount{Per: job.Unsettled}
 	}
 	return job.Each(cmp.Or(scopes[strings.ToLower(m[3])], r.facts.MemPer, job.PerTaskOrNode), job.Size(number*float64(unit)))

@@ -49,5 +49,5 @@ func (Scheduler) JobLife(context.Context, string) proc.Life { return proc.Unknow
 // ThisMachine is an allocation of whatever this process may use.
 func ThisMachine(scheduler, jobID string, env environ.Env) *sched.Allocation {
 	host := sched.ThisHost()
-	return &sched.Allocation{Scheduler: scheduler, JobID: jobID, Nodes: []sched.Node{{Name: host}}, Here: host, Env: env, Unlimited: jobID == ""}
+	return &sched.Allocation{Scheduler: scheduler, JobID: jobID, Nodes: []sched.Node{{Name: host}}, Here: host, Env: env, Parallel: sched.Parallel{Env: env}, Unlimited: jobID == ""}
 }

@@ -76,6 +76,7 @@ func (s Scheduler) Allocation(ctx context.Context) (*sched.Allocation, error) {
 	} else if !launchNode {
 		a.Here = a.Nodes[0].Name
 	}
+	a.Parallel.Env = s.Env
 	if len(hosts) == 1 && !launchNode {
 		return a, nil
 	}
@@ -89,9 +90,20 @@ func (s Scheduler) Allocation(ctx context.Context) (*sched.Allocation, error) {
 		})
 	}
 	if a.Launcher = sched.OneByOne(a.Nodes, a.Here, env, remotes...); launchNode && jsrun != "" {
+		whole := func(each int) []string {
+			return []string{"-n", strconv.Itoa(len(hosts)), "-r", "1", "-a", strconv.Itoa(each), "-c", "ALL_CPUS", "-g", "ALL_GPUS", "-b", "none"}
+		}
+		// Beside a program's own jsrun the agents go by ssh, and so hold nothing.
+		a.Parallel = sched.Parallel{
+			Env: env, Agents: sched.OneByOne(a.Nodes, "", env, remotes[len(remotes)-1]), Own: "jsrun",
+			Prefer: func(bool) ([]string, bool) { return nil, true },
+			Options: func(ranks []int) ([]string, error) {
+				each, err := sched.Even("jsrun", ranks)
+				return whole(each), err
+			},
+		}
 		a.Launcher = func(agent []string) []sched.Launch {
-			whole := []string{jsrun, "-n", strconv.Itoa(len(hosts)), "-r", "1", "-a", "1", "-c", "ALL_CPUS", "-g", "ALL_GPUS", "-b", "none"}
-			return []sched.Launch{{Argv: append(whole, agent...), Env: env, Nodes: a.Hosts()}}
+			return []sched.Launch{{Argv: slices.Concat([]string{jsrun}, whole(1), agent), Env: env, Nodes: a.Hosts()}}
 		}
 	}
 	return a, nil

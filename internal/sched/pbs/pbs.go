@@ -76,6 +76,8 @@ func (s Scheduler) Allocation(ctx context.Context) (*sched.Allocation, error) {
 	place, _ := strconv.Atoi(s.Env.Get("PBS_NODENUM")) // which counts hosts
 	a.Here = a.Nodes[min(max(place, 0), len(hosts)-1)].Name
 
+	a.Parallel.Env = tools.Without("OMP_NUM_THREADS").With(a.Env.Only("OMP_NUM_THREADS")...)
+
 	// qsub -V carries the submitter's list of GPUs to every host.
 	var unset []string
 	for _, name := range gpu.Variables {

@@ -3,7 +3,6 @@ package slurm
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
@@ -45,13 +44,7 @@ func (s Scheduler) Allocation(ctx context.Context) (*sched.Allocation, error) {
 		return a, nil
 	}
 	a.Env, a.NodeVariables = a.Env.Without(dialect.FirstNodeVariables...), dialect.NodeVariables
-	a.Launcher = func(agent []string) []sched.Launch {
-		return []sched.Launch{{
-			Argv:  slices.Concat(srun(j.Nodes), agent, []string{"--" + sched.NodeVariableFlag + "=SLURMD_NODENAME"}),
-			Env:   s.Env.Without(dialect.RequestVariables...),
-			Nodes: a.Hosts(), Casualties: dialect.Casualties,
-		}}
-	}
+	a.Launcher, a.Parallel = s.agents(a, holding(j.Nodes)...), s.parallel(ctx, a, j.Nodes)
 	return a, nil
 }
 
@@ -76,27 +69,4 @@ func (s Scheduler) keepToStep(a *sched.Allocation) {
 	}
 	here, _ := a.Node(a.Here)
 	a.Nodes = []sched.Node{here}
-}
-
-// srun asks for all that the job holds, in one task on each node. Without --gpus the step would
-// repeat the job's own GPU request for its one task, and without -c it would get only the cores
-// beside its GPUs.
-func srun(nodes []dialect.Node) []string {
-	count := strconv.Itoa(len(nodes))
-	argv := []string{
-		"srun", "--job-name=berth", "--nodes=" + count, "--ntasks=" + count, "--ntasks-per-node=1",
-		"--mem=0", "--cpu-bind=none", "--export=ALL", "--mpi=none", "--input=none",
-		"--no-kill", "--kill-on-bad-exit=0", "--wait=0", // one node's trouble is not the others'
-	}
-	gpus, even := 0, true
-	for _, node := range nodes {
-		gpus, even = gpus+node.GPUs, even && node.CPUs == nodes[0].CPUs
-	}
-	if gpus > 0 {
-		argv = append(argv, "--gpus="+strconv.Itoa(gpus))
-	}
-	if even {
-		argv = append(argv, "--cpus-per-task="+strconv.Itoa(nodes[0].CPUs))
-	}
-	return argv
 }

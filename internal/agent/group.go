@@ -1,0 +1,181 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"berth/internal/diag"
+	"berth/internal/proc"
+	"berth/internal/wire"
+)
+
+// group is what an agent keeps for processes that work together.
+type group struct {
+	*wire.Group
+	beacon net.Listener
+	made   []string
+}
+
+const (
+	reachLimit = 3 * time.Second
+	// socketDirLimit leaves room for the names that Ray gives its sockets, in a path of 107 bytes.
+	socketDirLimit = 36
+)
+
+func (a *agent) joinGroup(g *wire.Group, ready *wire.Ready) (err error) {
+	a.group, ready.Selector, ready.Interfaces = &group{Group: g}, a.node.GPUs, interfaces()
+	if g.Blind { // and so has nothing to say of the job's part
+		a.node.Warnings = nil
+	}
+	if g.Scratch == nil {
+		return nil
+	}
+	if ready.Scratch, err = a.makeScratch(g.Scratch...); len(ready.Scratch) <= socketDirLimit {
+		ready.Sockets = ready.Scratch
+		return err
+	}
+	ready.Sockets, err = a.makeScratch("/tmp")
+	return err
+}
+
+// makeScratch uses the first of the places that can be written to. The folder has the same name on every node.
+func (a *agent) makeScratch(places ...string) (string, error) {
+	var faults []string
+	for _, place := range places {
+		if place = os.Expand(place, a.node.env.Get); place == "" {
+			continue
+		}
+		dir, _ := filepath.Abs(filepath.Join(place, "berth-"+a.group.ID)) // the agent has entered its folder
+		err := os.Mkdir(dir, 0o700)
+		// Nodes may share the place.
+		if info, _ := os.Lstat(dir); err == nil || errors.Is(err, fs.ErrExist) && info != nil && info.IsDir() && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() {
+			a.group.made = append(a.group.made, dir)
+			return dir, nil
+		}
+		faults = append(faults, fmt.Sprintf("%s (%v)", place, diag.Cause(err)))
+	}
+	return "", fmt.Errorf("cannot make a scratch folder in %s; choose a place with --scratch", strings.Join(faults, ", "))
+}
+
+func (g *group) removeScratch() {
+	if g != nil {
+		for _, dir := range g.made {
+			_ = os.RemoveAll(dir) // what stays is the site's to clear
+		}
+	}
+}
+
+func interfaces() (found []wire.Interface) {
+	all, _ := net.Interfaces() // with none, the coordinator says so
+	for _, card := range all {
+		addresses, _ := card.Addrs()
+		for _, address := range addresses {
+			if network, ok := address.(*net.IPNet); ok && card.Flags&net.FlagUp != 0 && network.IP.IsGlobalUnicast() && network.IP.To4() != nil {
+				found = append(found, wire.Interface{Name: card.Name, Address: network.IP.String()})
+			}
+		}
+	}
+	return found
+}
+
+func (a *agent) answer(ask *wire.Ask) *wire.Answer {
+	var answer wire.Answer
+	var err error
+	answer.Ports = make([]int, ask.Ports)
+	for i := 0; i < ask.Ports && err == nil; i++ {
+		answer.Ports[i], err = a.ports.take()
+	}
+	if ask.Beacon && err == nil {
+		answer.Beacon, err = a.openBeacon()
+	}
+	if ask.Reach != "" && err == nil {
+		answer.From, err = a.group.reach(ask.Reach)
+	}
+	if err != nil {
+		answer.Trouble = wire.Why(err)
+	}
+	return &answer
+}
+
+// openBeacon takes its port from the same range as the group's own, for a firewall to treat them alike.
+func (a *agent) openBeacon() (int, error) {
+	port, err := a.ports.take()
+	if err != nil {
+		return 0, err
+	}
+	beacon, err := net.Listen("tcp4", fmt.Sprint(":", port))
+	if err != nil {
+		return 0, err
+	}
+	a.group.beacon = beacon
+	go func() {
+		for conn, err := beacon.Accept(); err == nil; conn, err = beacon.Accept() {
+			_, _ = io.WriteString(conn, a.group.greeting()) // the caller will miss it
+			_ = conn.Close()
+		}
+	}()
+	return port, nil
+}
+
+// greeting tells the beacon from what else may listen there. It is no secret, unlike the rest of the id.
+func (g *group) greeting() string { return "berth " + g.ID[:len(g.ID)/2] }
+
+func (g *group) closeBeacon() {
+	if g != nil && g.beacon != nil {
+		_ = g.beacon.Close()
+		g.beacon = nil
+	}
+}
+
+func (g *group) reach(address string) (from string, err error) {
+	conn, err := net.DialTimeout("tcp4", address, reachLimit)
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(reachLimit)) // it is open
+	if said, _ := io.ReadAll(io.LimitReader(conn, 100)); string(said) != g.greeting() {
+		return "", errors.New("something else answers there")
+	}
+	return conn.LocalAddr().(*net.TCPAddr).IP.String(), nil
+}
+
+// watch reports each of a member's signs when it comes.
+func (a *agent) watch(spec *wire.Spec, family *proc.Family) {
+	awaited, doubted := slices.Clone(spec.Member.Watch), map[int]bool{}
+	for began := time.Now(); len(awaited) > 0; {
+		select {
+		case <-family.Exited():
+			return
+		case <-time.After(min(max(time.Since(began)/20, 20*time.Millisecond), 2*time.Second)):
+		}
+		awaited = slices.DeleteFunc(awaited, func(sign wire.Sign) bool {
+			up := &wire.Up{Key: spec.Key, Sign: sign}
+			if sign.File != "" {
+				if _, err := os.Lstat(sign.File); err != nil {
+					return false
+				}
+			} else {
+				listeners := proc.Listeners(sign.Port)
+				own := slices.DeleteFunc(slices.Clone(listeners), func(l proc.Listener) bool { return !family.Holds(l) })
+				// A program may try the port and close it again, so a stranger must be seen twice running.
+				up.Taken = listeners != nil && len(own) == 0 && doubted[sign.Port]
+				if doubted[sign.Port] = listeners != nil; len(own) == 0 && !up.Taken {
+					return false
+				}
+				up.Loopback = !slices.ContainsFunc(own, func(l proc.Listener) bool { return !l.Loopback })
+			}
+			a.conn.Send(wire.Message{Up: up})
+			return true
+		})
+	}
+}

@@ -1,0 +1,161 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"berth/internal/coord"
+	"berth/internal/diag"
+	"berth/internal/journal"
+	"berth/internal/proc"
+	"berth/internal/sched"
+	"berth/internal/sched/ssh"
+	"berth/internal/shell"
+	"berth/internal/site"
+	"berth/internal/ui"
+)
+
+const (
+	defaultGrace     = 10 * time.Second
+	defaultLostAfter = 30 * time.Second
+)
+
+// coordinator is what berth run and berth launch have in common.
+type coordinator struct {
+	*app
+	fleet  *coord.FleetConfig
+	place  coord.Place
+	output string
+	hosts  string
+	dryRun bool
+
+	limitSignals []os.Signal
+}
+
+// addFlags takes the help of the two that differ.
+func (c *coordinator) addFlags(flags *pflag.FlagSet, resume, dryRun string) {
+	c.fleet.Grace, c.fleet.LostAfter = defaultGrace, defaultLostAfter
+	flags.BoolVar(&c.fleet.MPS, "mps", false, "share NVIDIA GPUs through a private MPS daemon on each node")
+	bindFlag(flags, &c.fleet.Use)
+	useFlags(flags, &c.fleet.Use)
+	flags.StringVar(&c.place.Dir, "dir", "", "keep the journal and output in `DIR` (default a new folder in "+coord.RunsDir+")")
+	flags.BoolVar(&c.place.Resume, "resume", false, resume)
+	flags.BoolVar(&c.place.TakeOver, "take-over", false, "resume even if the run's last coordinator may be alive")
+	flags.Var(durationFlag(&c.fleet.Grace, 0), "grace", "leave `DURATION` between SIGTERM and SIGKILL")
+	flags.StringVar(&c.hosts, "hosts", "", "run over ssh on a `LIST` of hosts such as a,b or gpu[1-4]")
+	c.wholeFlag(flags)
+	flags.StringVar(&c.fleet.Listen, "listen", "", "wait for agents at `ADDRESS`, :PORT or both (default any)")
+	flags.Var(durationFlag(&c.fleet.LostAfter, time.Second), "lost-after", "give a node up after `DURATION` of silence")
+	flags.BoolVar(&c.dryRun, "dry-run", false, dryRun)
+}
+
+// prepare finds the site and the nodes, and fills in the claim but for its source. line is this call, for a job to make.
+func (c *coordinator) prepare(ctx context.Context, line string) (profile *site.Profile, err error) {
+	c.place.Resume = c.place.Resume || c.place.TakeOver
+	if profile, err = c.withSite(&c.fleet.Use); err != nil {
+		return nil, err
+	}
+	alloc, err := c.allocate(ctx, line)
+	if err != nil {
+		return nil, err
+	}
+	if c.fleet.Dir, err = os.Getwd(); err != nil {
+		return nil, fmt.Errorf("cannot tell which folder this is: %w", diag.Cause(err))
+	}
+	c.fleet.Allocation, c.fleet.AgentCommand = alloc, []string{self(), "agent"}
+	c.place.Claim = journal.Claim{Time: time.Now(), Process: proc.Identify(os.Getpid()), Scheduler: alloc.Scheduler, Job: alloc.JobID, Restart: alloc.Restart}
+	return profile, nil
+}
+
+// ofElement keeps the runs of an array's elements apart.
+func ofElement(source, element string) string {
+	if element != "" {
+		return source + " # array element " + shell.Quote(element)
+	}
+	return source
+}
+
+// allocate finds the nodes to run on. For a dry run on a login node there are none.
+func (c *coordinator) allocate(ctx context.Context, line string) (*sched.Allocation, error) {
+	scheduler, err := c.chooseScheduler()
+	if err != nil {
+		return nil, err
+	}
+	if warner, ok := scheduler.(sched.Warner); ok {
+		c.limitSignals = []os.Signal{warner.LimitSignal()}
+	}
+	outsideJob, inTask := scheduler.Presence() != sched.InJob, proc.InFamily(c.env.Get(proc.MarkVariable))
+	switch {
+	case outsideJob && c.hosts != "", inTask: // a task keeps to its slot
+		scheduler = c.thisMachine()
+	case outsideJob && c.dryRun:
+		return &sched.Allocation{Scheduler: scheduler.Name()}, nil
+	case outsideJob:
+		return nil, diag.Errorf("this is a login node of a %s cluster, outside any job, and tasks must not run here", scheduler.Name()).
+			Hint("submit them: %s", shell.Quote(c.program)+" submit --gpus 4 --time 1h -- "+line).
+			Hint("or, to use this machine anyway, add --scheduler local")
+	}
+	if scheduler.Name() == localName && c.scheduler == "" && c.hosts == "" && !inTask {
+		c.warnOfIgnoredJob()
+	}
+	alloc, err := c.allocation(ctx, scheduler)
+	if err != nil {
+		return nil, err
+	}
+	if c.hosts != "" {
+		if alloc, err = ssh.Allocation(alloc, c.hosts, c.env); err != nil {
+			return nil, fmt.Errorf("--hosts: %w", err)
+		}
+	}
+	for _, warning := range alloc.Warnings {
+		c.Warn(warning)
+	}
+	return alloc, alloc.Refusal
+}
+
+// take claims the run's folder.
+func (c *coordinator) take(ctx context.Context) (*coord.Tenure, error) {
+	tenure, err := c.place.Take(c.jobJudge(ctx))
+	if err != nil {
+		return nil, err
+	}
+	if c.place.Resume && tenure.State.Epoch == 0 {
+		c.Say("found no earlier run to resume, so this is a new one")
+	}
+	c.noteRun(c.fleet.Allocation, string(tenure.Folder.Under(c.fleet.Dir)))
+	return tenure, nil
+}
+
+// shownOutput is where processes' standard output is shown, or nil.
+func (c *coordinator) shownOutput() *os.File {
+	switch {
+	case c.output != "show":
+		return nil
+	case c.json:
+		return c.Err
+	}
+	return c.Out
+}
+
+// askNodes lets a dry run start the agents.
+func (c *coordinator) askNodes(ctx context.Context, tenure *coord.Tenure, ask func(context.Context, *coord.Tenure) error) error {
+	ctx, _, release := catchStops(ctx)
+	defer release()
+	if c.fleet.Allocation.Launcher != nil {
+		// Other nodes need the key, so it lies for a moment where they can read it.
+		dir, err := os.MkdirTemp(".", ".berth-dry-run-")
+		if err != nil {
+			return fmt.Errorf("cannot make a folder here for the agents' key: %w", diag.Cause(err))
+		}
+		defer func() { _ = os.Remove(dir) }()
+		tenure.Folder = journal.Folder(dir)
+	}
+	view := ui.NewRunView(c.Console, nil)
+	defer view.Close()
+	c.fleet.Warn = view.Warn
+	return ask(ctx, tenure)
+}

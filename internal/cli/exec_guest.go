@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"encoding/gob"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"berth/internal/diag"
+	"berth/internal/environ"
+	"berth/internal/gpu"
+	"berth/internal/job"
+	"berth/internal/proc"
+	"berth/internal/sched"
+	"berth/internal/wire"
+)
+
+// visit is berth exec as a rank of berth launch --for mpi. It stays as the program's parent, to tell the node's
+// agent how that ends, and to end it when the agent says so or dies.
+func (e *execution) visit(seat job.Seat, argv []string) error {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2)
+	conn, w, err := wire.Visit(e.group, seat.Local)
+	if err != nil {
+		return fmt.Errorf("%s: berth launch does not expect local rank %d here: %w", sched.ThisHost(), seat.Local, diag.Cause(err))
+	}
+	defer conn.Close()
+	encoder := gob.NewEncoder(conn)
+	tell := func(r wire.Report) { _ = encoder.Encode(r) } // an agent that has gone is noticed below
+	result := &wire.Result{Exit: int(exitUsage)}
+	defer tell(wire.Report{Result: result})
+
+	if w.Settled {
+		e.env, e.scheduler = e.env.Without(gpu.Variables...), localName
+	}
+	e.env, e.use, e.request = e.env.WithDefaults(w.Defaults...).With(w.Env...), w.Use, w.Request
+	if e.visible = "own"; w.ShowAll {
+		e.visible = "all"
+	}
+	env, up, err := e.settle(seat)
+	if tell(wire.Report{Up: &up}); err != nil {
+		e.Error(err)
+		return exitUsage
+	}
+	family, err := startProgram(argv, env)
+	if err != nil {
+		e.Error(fmt.Errorf("cannot run %s: %w", argv[0], err))
+		result.Exit = proc.FailureCode(err)
+		return exitCode(result.Exit)
+	}
+
+	dismissed := make(chan struct{})
+	go func() {
+		_, _ = io.Copy(io.Discard, conn)
+		close(dismissed)
+	}()
+	for waiting := true; waiting; {
+		select {
+		case <-family.Exited():
+			if code, _ := family.Status(); code != 0 {
+				tell(wire.Report{Failing: true})
+			}
+			family.Wait(time.Second, dismissed)
+			waiting = false
+		case <-dismissed:
+			result.Stopped, waiting = true, false
+		case s := <-signals:
+			if s == syscall.SIGUSR1 || s == syscall.SIGUSR2 { // which a launcher passes on for the program's own use
+				family.Signal(s.(syscall.Signal))
+			} else {
+				result.Felled, waiting = true, false
+			}
+		}
+	}
+	family.End(w.Grace, nil)
+	code, by := family.Status()
+	result.Exit, result.Signal, result.Felled = code, int(by), result.Felled || len(signals) > 0 && code != 0
+	return exitCode(code)
+}
+
+// startProgram leaves it this process's other descriptors, as some launchers talk to a rank through one.
+func startProgram(argv []string, env environ.Env) (*proc.Family, error) {
+	supervisor, err := proc.NewSupervisor()
+	if err != nil {
+		return nil, err
+	}
+	return supervisor.StartProgram(proc.Command{Argv: argv, Env: env.Without(proc.MarkVariable), Files: []uintptr{0, 1, 2}})
+}

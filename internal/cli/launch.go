@@ -1,0 +1,226 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"berth/internal/coord"
+	"berth/internal/diag"
+	"berth/internal/dialect/slurm"
+	"berth/internal/environ"
+	"berth/internal/framework"
+	"berth/internal/group"
+	"berth/internal/job"
+	"berth/internal/journal"
+	"berth/internal/lazy"
+	"berth/internal/proc"
+	"berth/internal/shell"
+	"berth/internal/site"
+	"berth/internal/submit"
+	"berth/internal/ui"
+)
+
+// launch is one call of berth launch.
+type launch struct {
+	coordinator
+	group   group.Group
+	scratch string
+	label   bool
+}
+
+func (a *app) launchCommand() *cobra.Command {
+	l := &launch{coordinator: coordinator{app: a, output: "show"}}
+	l.fleet = &l.group.Fleet
+	r := &l.group.Request
+	r.StartLimit, r.Idle = 5*time.Minute, time.Hour
+	cmd := &cobra.Command{
+		Use:   "launch [--for NAME] -- COMMAND...",
+		Short: "Start one coupled program on all the GPUs of all the nodes",
+		Long: `  berth launch --for torch -- python train.py
+  berth launch --for dask -- python analysis.py
+  berth launch --for mpi -- ./simulate
+  berth launch --for dask,jupyter
+
+Starts a copy of the command for each GPU, or a framework's daemons and one copy. If one fails, the others are
+stopped, and berth ends with its exit code. A program that drives several GPUs itself needs only berth submit.`,
+		RunE: func(cmd *cobra.Command, argv []string) error {
+			r.Command = argv
+			return l.run(cmd.Context())
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.SetInterspersed(false)
+	flags.Var(&parsed{parse: func(text string) (err error) {
+		r.Frameworks, err = framework.Named(text)
+		return err
+	}}, "for", "set the command up for the framework with this `NAME`: "+strings.Join(framework.Names(), ", "))
+	flags.Var(countFlag(&r.Ranks, 1), "ranks", "start `N` ranks in all (default one for each GPU, or for each node with none)")
+	rankFlags(flags, &r.Each, "ranks-per-node", "start `N` ranks on each node")
+	visibleFlag(flags, &r.Visible, "own, and all for torch and jax")
+	flags.Var(countFlag(&r.Restarts, 0), "restarts", "after a failure, start the whole group again up to `N` times")
+	flags.BoolVarP(&l.label, "label", "l", false, "put its rank before each line")
+	flags.StringVar(&l.output, "output", "show", "`MODE`: show, keep or none")
+	l.addFrameworkFlags(flags)
+	l.addFlags(flags, "start the group again in --dir, or in the newest run of this command, unless it has succeeded", "show each process with its GPUs, cores and variables, and run nothing")
+	return cmd
+}
+
+var serviceName = lazy.Regexp(`^([A-Za-z][\w-]*)(?::(\d+))?$`)
+
+func (l *launch) addFrameworkFlags(flags *pflag.FlagSet) {
+	r := &l.group.Request
+	flags.Var(&parsed{parse: func(text string) error {
+		m := serviceName().FindStringSubmatch(text)
+		if m == nil {
+			return errors.New("it must be a name such as tensorboard, or a name and a port such as vnc:5901")
+		}
+		port, err := strconv.ParseUint(cmp.Or(m[2], "0"), 10, 16)
+		if err != nil {
+			return errors.New("no port is that high")
+		}
+		r.Expose = append(r.Expose, framework.Service{Name: m[1], Port: int(port)})
+		return nil
+	}}, "expose", "the command serves `NAME` on $BERTH_PORT or {port}, or NAME:PORT, for berth connect; may be repeated")
+	flags.StringArrayVar(&r.WorkerArgs, "worker-arg", nil, "add a `WORD` to each worker's command; may be repeated")
+	flags.Var(&parsed{parse: func(text string) error {
+		if r.Launcher = strings.Fields(text); len(r.Launcher) == 0 {
+			return errors.New("it names no program")
+		}
+		return nil
+	}}, "launcher", "start MPI with this `PROGRAM` and any options, such as mpirun or 'srun --mpi=pmi2'")
+	flags.StringVar(&l.group.Interface, "interface", "", "meet on the network interface with this `NAME` (default the fastest that all nodes reach)")
+	flags.StringVar(&l.scratch, "scratch", "", "make workers' folders in `DIR` on each node (default the site's place, or $TMPDIR)")
+	flags.Var(durationFlag(&r.StartLimit, time.Second), "start-timeout", "give a daemon `DURATION` to become ready")
+	flags.Var(durationFlag(&r.Idle, 0), "idle-timeout", "end a notebook that has been idle for `DURATION`, or with 0s never")
+}
+
+func (l *launch) run(ctx context.Context) error {
+	r := &l.group.Request
+	if !slices.Contains([]string{"show", "keep", "none"}, l.output) {
+		return diag.Errorf("--output %s is not show, keep or none", l.output).Hint("berth logs --task 1 prints the first rank's alone")
+	}
+	if err := r.Vet(); err != nil {
+		return err
+	}
+	again := append([]string{l.program}, os.Args[1:]...)
+	profile, err := l.prepare(ctx, shell.Join(again))
+	if err != nil {
+		return err
+	}
+	l.complete(ctx, cmp.Or(profile, &site.Profile{}))
+	if l.dryRun {
+		return l.plan(ctx)
+	}
+	return l.execute(ctx)
+}
+
+// complete adds what the site and the allocation say.
+func (l *launch) complete(ctx context.Context, p *site.Profile) {
+	g, r, alloc := &l.group, &l.group.Request, l.fleet.Allocation
+	r.Allocation, r.Dir, r.Berth, r.Network, r.MPI = alloc, l.fleet.Dir, self(), environ.Of(p.Network), environ.Of(p.MPI)
+	r.UnderSlurm, r.OwnMachine, r.AsSlurm = alloc.Scheduler == slurm.Dialect.Name, alloc.Scheduler == localName && l.hosts == "", slurm.RankEntries
+	r.Ask = func(argv ...string) string {
+		said, _ := proc.Run(ctx, time.Minute, alloc.Env, "", argv[0], argv[1:]...) // what it has not said tells enough
+		return said.Out + said.Err
+	}
+	if r.Launcher == nil && p.Launcher != "" && alloc.JobID != "" && alloc.Scheduler == p.Scheduler {
+		r.Launcher = strings.Fields(p.Launcher)
+	}
+	if g.Scratch = []string{p.Scratch, "$PBS_JOBFS", "$SLURM_TMPDIR", "$TMPDIR", "/tmp"}; l.scratch != "" {
+		g.Scratch = []string{l.scratch}
+	}
+	g.Fleet.SharesGPUs, g.Discard, g.Judge = r.Each.GPUs.IsShare(), l.output == "none", l.jobJudge(ctx)
+
+	source := []string{"launch"}
+	for _, f := range r.Frameworks {
+		source = append(source, f.Traits().Name)
+	}
+	l.place.Name, l.place.Claim.Source = submit.Work{Argv: r.Command}.Name(), ofElement(shell.Join(slices.Concat(source, []string{"--"}, r.Command)), alloc.Element)
+	g.Claim = l.place.Claim
+}
+
+func (l *launch) execute(ctx context.Context) error {
+	surviveBrokenPipes()
+	ctx, hurry, release := catchStops(ctx, l.limitSignals...)
+	release = sync.OnceFunc(release)
+	defer release()
+	tenure, err := l.take(ctx)
+	if err != nil {
+		return err
+	}
+	folder := tenure.Folder
+	if totals := tenure.State.Totals(); totals.Succeeded > 0 {
+		first, _ := folder.ReadClaim(1)
+		if tenure.Abandon(); totals.Succeeded < totals.Tasks || first.Source != l.place.Claim.Source {
+			return diag.Errorf("%s holds a run of something else", folder).Hint("choose another --dir")
+		}
+		l.Say("nothing to do: the group in %s has already succeeded", folder)
+		return l.report(folder, group.Outcome{})
+	}
+	reach := string(folder)
+	if alloc := l.fleet.Allocation; alloc.JobID != "" && alloc.Element == "" {
+		reach = alloc.JobID
+	}
+	view := ui.NewGroupView(l.Console, l.shownOutput(), l.label, shell.Join([]string{"berth", "connect", reach}))
+	l.group.Hurry, l.group.Watcher, l.fleet.Warn = hurry, view, view.Warn
+	outcome, err := l.group.Run(ctx, tenure)
+	release()
+	view.Close()
+	if err != nil {
+		return err
+	}
+	return l.report(folder, outcome)
+}
+
+func (l *launch) report(folder journal.Folder, o group.Outcome) error {
+	var code exitCode
+	switch f := o.Failure; {
+	case f != nil:
+		code = exitCode(f.Code)
+		if l.GroupFailure(f); f.Task > 0 && !l.group.Discard {
+			l.Hint("read all its output with: %s --task %d", shell.Join([]string{l.program, "logs", string(folder)}), f.Task)
+		}
+	case o.Stopped != nil:
+		code = exitStopped
+		l.Error(fmt.Errorf("stopped early: %w", o.Stopped))
+	case o.Copies > 0:
+		l.Say("the group succeeded in %s", job.FormatDuration(o.Elapsed))
+	}
+	if l.json {
+		if err := l.JSON(map[string]any{"dir": folder, "copies": o.Copies, "restarts": o.Restarts, "exit_code": code, "failure": o.Failure}); err != nil {
+			l.Error(fmt.Errorf("cannot write the JSON: %w", diag.Cause(err)))
+			code = cmp.Or(code, exitFailed)
+		}
+	}
+	return code
+}
+
+// plan is berth launch --dry-run.
+func (l *launch) plan(ctx context.Context) (err error) {
+	if len(l.fleet.Allocation.Nodes) == 0 {
+		return diag.Errorf("this is a login node, and only a job's own nodes can say what would run on them").
+			Hint("try it in berth shell, or see one node's binding with berth bind")
+	}
+	var p *framework.Plan
+	if err := l.askNodes(ctx, &coord.Tenure{State: &journal.State{}}, func(ctx context.Context, tenure *coord.Tenure) (err error) {
+		p, err = l.group.Plan(ctx, tenure)
+		return err
+	}); err != nil {
+		return err
+	}
+	l.Say("%s", ui.Starting(p, "would start"))
+	l.warnAll(p.Warnings)
+	return l.GroupPlan(p, l.json)
+}

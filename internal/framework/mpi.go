@@ -1,0 +1,128 @@
+package framework
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"berth/internal/diag"
+	"berth/internal/gpu"
+	"berth/internal/sched"
+	"berth/internal/wire"
+)
+
+// mpi has the site's launcher start berth exec for each rank, as only that launcher can introduce ranks to each other.
+type mpi struct{}
+
+// GuestFlag is how berth exec is told the id of its group.
+const GuestFlag = "group"
+
+func (mpi) Traits() Traits { return Traits{Name: "mpi", Guests: true} }
+
+func (m mpi) Plan(p *Plan) error {
+	for i, r := range p.Ranks {
+		c, each := p.Copies[i], p.Each
+		each.Ranks = r.Size
+		c.Guest = &wire.Guest{Local: r.Local, Request: each, ShowAll: p.seesAll()}
+		c.Unset = []string{"OMPI_MCA_*", "PRTE_MCA_*", "HYDRA_*"} // the launcher has passed on those that are the user's
+		if r.GPUs != nil {
+			p.suggest(c, p.MPI...)
+		}
+	}
+	parallel := p.Allocation.Parallel
+	p.Launch = &sched.Launch{Env: parallel.Env.With("I_MPI_PIN=off").WithDefaults(p.Copies[0].Env.Without("BERTH_*")...)}
+	if parallel.Agents == nil { // a launcher would hand this node's list to all, and the agents know better
+		p.Launch.Env = p.Launch.Env.Without(gpu.Variables...)
+	}
+	var counts []int
+	for _, n := range p.Nodes {
+		counts = append(counts, len(n.Slots))
+	}
+	chosen, err := m.choose(p)
+	if err != nil {
+		return err
+	}
+	var options []string
+	switch name := filepath.Base(chosen[0]); name {
+	case parallel.Own:
+		options, err = parallel.Options(counts)
+	case "srun", "jsrun":
+		err = diag.Errorf("%s cannot be used from here", name).Hint("run berth launch in a batch script or under salloc, or give --launcher mpirun")
+	default:
+		options, err = m.options(p, chosen[0], counts)
+	}
+	p.Launch.Argv = slices.Concat(chosen[:1], options, chosen[1:], []string{p.Berth, "exec", "--" + GuestFlag + "=" + p.ID, "--"}, p.Command)
+	return err
+}
+
+// choose prefers the scheduler's own launcher, if that is known to suit the MPI on PATH.
+func (mpi) choose(p *Plan) ([]string, error) {
+	if p.Launcher != nil {
+		return p.Launcher, nil
+	}
+	parallel := p.Allocation.Parallel
+	mpirun, err := p.find("mpirun", "mpiexec")
+	switch {
+	case parallel.Own == "":
+		return []string{mpirun}, err
+	case err != nil:
+		return []string{parallel.Own}, nil
+	}
+	if options, ok := parallel.Prefer(isOpenMPI(p.Ask(mpirun, "--version"))); ok {
+		return append([]string{parallel.Own}, options...), nil
+	}
+	return []string{mpirun}, nil
+}
+
+func isOpenMPI(version string) bool {
+	return strings.Contains(version, "Open MPI") || strings.Contains(version, "OpenRTE") || strings.Contains(version, "Spectrum MPI")
+}
+
+// options are those of a launcher that is not the scheduler's.
+func (mpi) options(p *Plan, program string, counts []int) ([]string, error) {
+	if !strings.Contains(program, "/") {
+		path, err := p.find(program)
+		if err != nil {
+			return nil, err
+		}
+		program = path
+	}
+	hosts := func(line func(*Node) string) string {
+		var text strings.Builder
+		for _, n := range p.Nodes {
+			if n.Slots != nil {
+				text.WriteString(line(n))
+			}
+		}
+		return p.file("hosts", []byte(text.String()))
+	}
+	options, here := []string{"-n", fmt.Sprint(len(p.Ranks))}, p.Allocation.Launcher == nil
+	version := p.Ask(program, "--version")
+	if daemons := p.Allocation.Parallel.Daemons; daemons != nil {
+		more, env := daemons(counts, isOpenMPI(version))
+		options, p.Launch.Env = append(options, more...), p.Launch.Env.With(env...)
+	}
+	switch {
+	case isOpenMPI(version):
+		options = append(options, "--bind-to", "none", "--oversubscribe")
+		for _, entry := range p.Allocation.Parallel.Env.Only("PATH", "LD_LIBRARY_PATH") { // which an ssh session has too
+			options = append(options, "-x", strings.Split(entry, "=")[0])
+		}
+		if !here {
+			options = append(options, "--map-by", "seq", "--hostfile", hosts(func(n *Node) string { return strings.Repeat(n.Name+"\n", len(n.Slots)) }))
+		}
+	case strings.Contains(version, "HYDRA") || strings.Contains(version, "Intel"):
+		if !here {
+			options = append(options, "-machinefile", hosts(func(n *Node) string { return fmt.Sprintf("%s:%d\n", n.Name, len(n.Slots)) }))
+		}
+	case strings.Contains(program, "pals") || strings.HasPrefix(version, "mpiexec version"):
+		each, err := sched.Even("mpiexec", slices.DeleteFunc(slices.Clone(counts), func(n int) bool { return n == 0 }))
+		return append(options, "--ppn", fmt.Sprint(each), "--cpu-bind", "none"), err
+	default:
+		return nil, diag.Errorf("%s is not the launcher of Open MPI, MPICH, Intel MPI or PALS; it says: %s", program, diag.Clip(cmp.Or(strings.TrimSpace(version), "nothing"), 80)).
+			Hint("call it yourself, with berth exec before the program")
+	}
+	return options, nil
+}

@@ -1,0 +1,99 @@
+package group
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"berth/internal/lazy"
+)
+
+// The exit codes of failures that have none of their own.
+const (
+	exitFailed = 1
+	exitLost   = 125
+)
+
+// Failure is something that ends a group.
+type Failure struct {
+	Who    string `json:"name"`
+	Node   string `json:"node"`
+	Reason string `json:"reason"`
+	Tail   string `json:"tail"`
+	Task   int    `json:"task,omitempty"` // by which berth logs knows it
+	Code   int    `json:"-"`
+	Hint   string `json:"-"`
+	Lost   bool   `json:"-"` // its node is out of reach, so the group cannot start again
+
+	weight weight
+}
+
+func (f *Failure) String() string {
+	if f.Who == f.Node {
+		return fmt.Sprintf("%s was lost (%s)", f.Node, f.Reason)
+	}
+	return fmt.Sprintf("%s failed on %s (%s)", f.Who, f.Node, f.Reason)
+}
+
+// When one rank dies its peers fail too, and may be quicker to say so. A weight is how likely a failure is to be the cause.
+type weight int
+
+const (
+	echo      weight = iota // it complains of a peer, or was ended from outside
+	hearsay                 // a launcher's word
+	unweighed               // its last lines have not come yet
+	cause
+)
+
+// decideAfter is how long a failure waits to be known as the cause, or for one that is.
+const decideAfter = 1500 * time.Millisecond
+
+var (
+	blamesPeer = lazy.Regexp(`(?i)connection (reset|closed) by (remote )?peer|broken pipe|remote process exited|another task died|socket closed`)
+	blamesPort = lazy.Regexp(`(?i)address already in use|EADDRINUSE`)
+)
+
+const newPorts = "another program took the port in the meantime; each start has new ones, so --restarts 1 gets past that"
+
+// fail notes a failure, and stops the group once the cause is clear.
+func (s *start) fail(f *Failure) {
+	if s.stopping {
+		return
+	}
+	if !slices.Contains(s.failures, f) {
+		s.failures = append(s.failures, f)
+	}
+	if s.decide == nil {
+		s.decide = time.After(decideAfter)
+	}
+	if s.likeliest().weight == cause {
+		s.blame()
+	}
+}
+
+// likeliest is the earliest of those that are, or may turn out to be, a cause. Failing that it is the weightiest.
+func (s *start) likeliest() *Failure {
+	return slices.MaxFunc(s.failures, func(a, b *Failure) int { return int(min(a.weight, unweighed) - min(b.weight, unweighed)) })
+}
+
+func (s *start) blame() {
+	if !s.stopping {
+		s.cause = s.likeliest()
+		s.stop(nil)
+	}
+}
+
+func (s *start) failMember(m *member, code int, reason string, w weight) {
+	if m.failure == nil {
+		m.failure = &Failure{Who: m.Name, Node: m.Node.Name, Task: m.key.Task}
+	}
+	f := m.failure
+	f.Code, f.Reason, f.Tail, f.weight = code, reason, m.tail.String(), w
+	if w == cause && blamesPeer().MatchString(f.Tail) && code < 128 {
+		f.weight = echo
+	}
+	if blamesPort().MatchString(f.Tail) {
+		f.Hint = newPorts
+	}
+	s.fail(f)
+}

@@ -1,0 +1,127 @@
+package group
+
+import (
+	"bytes"
+	"slices"
+	"time"
+
+	"berth/internal/coord"
+	"berth/internal/framework"
+	"berth/internal/journal"
+	"berth/internal/output"
+	"berth/internal/shell"
+	"berth/internal/wire"
+)
+
+// A member is a process of the plan, as it stands.
+type member struct {
+	*framework.Process
+	key    output.Key
+	daemon bool
+	agent  *coord.Agent
+
+	sent         time.Time // zero until then
+	ready, ended bool
+	tail         output.Tail
+	recent       [2][]byte // the end of each stream, as a sign may come in two parts
+	confessed    bool      // it has printed its FailsWith
+	failure      *Failure
+	// held is its success, which is recorded only if it is the whole group's.
+	held *journal.Event
+}
+
+func (m *member) running() bool { return !m.sent.IsZero() && !m.ended }
+
+// read looks through what it has printed.
+func (m *member) read(p *wire.Printed) {
+	m.tail.Add(p.Data)
+	if m.FailsWith == "" && (m.ready || m.Ready.Text == "") {
+		return
+	}
+	recent := &m.recent[0]
+	if p.Stream == output.Stderr {
+		recent = &m.recent[1]
+	}
+	text := append(*recent, p.Data...)
+	has := func(sign string) bool { return sign != "" && bytes.Contains(text, []byte(sign)) }
+	m.ready, m.confessed = m.ready || has(m.Ready.Text), m.confessed || has(m.FailsWith)
+	*recent = bytes.Clone(text[max(0, len(text)-len(m.FailsWith)-len(m.Ready.Text)):])
+}
+
+// define makes a task of each process, so that the first rank is task 1.
+func (s *start) define() {
+	var titles []string
+	for _, p := range s.plan.Copies {
+		titles = append(titles, shell.Join(s.Request.Command)+" # "+p.Name)
+	}
+	for _, p := range s.plan.Daemons {
+		titles = append(titles, "# "+p.Name)
+	}
+	state := s.log.State
+	ids := state.Identify(titles)
+	for id := range state.All {
+		if !slices.Contains(ids, id) {
+			s.record(journal.Event{Kind: journal.Drop, Task: id})
+		}
+	}
+	for i, p := range s.plan.Processes() {
+		if t := state.Task(ids[i]); t == nil || !t.InRun {
+			s.record(journal.Event{Kind: journal.Define, Task: ids[i], Command: titles[i]})
+		}
+		m := &member{Process: p, key: output.Key{Task: ids[i], Attempt: 1}, daemon: i >= len(s.plan.Copies), agent: s.agents[p.Node]}
+		if t := state.Task(ids[i]); t != nil { // or the journal has failed
+			m.key.Attempt += t.Attempts
+		}
+		m.ready = p.Ready == framework.Sign{} && p.Guest == nil
+		s.members, s.byTask[ids[i]] = append(s.members, m), m
+	}
+	for _, n := range s.plan.Nodes {
+		s.record(s.agents[n].Joining())
+	}
+}
+
+func (s *start) record(e journal.Event) {
+	if s.broken == nil {
+		s.log.Append(e)
+	}
+}
+
+func (s *start) recordStart(m *member, gpus []string, cpus []int) {
+	s.record(journal.Event{Kind: journal.Start, Task: m.key.Task, Attempt: m.key.Attempt, Node: m.Node.Name, GPUs: gpus, CPUs: cpus})
+}
+
+func (s *start) spec(m *member) *wire.Spec {
+	member := m.Member
+	if sign := m.Ready.Sign; sign != (wire.Sign{}) && !slices.Contains(member.Watch, sign) {
+		member.Watch = append(slices.Clip(member.Watch), sign)
+	}
+	return &wire.Spec{Key: m.key, Argv: m.Argv, Env: m.Env, Slot: wire.Slot{Slot: m.Slot}, Discard: s.Discard, Member: &member}
+}
+
+// conclude records how a member ended.
+func (s *start) conclude(m *member, e journal.Event) {
+	m.ended = true
+	e.Kind, e.Task, e.Attempt = journal.Finish, m.key.Task, m.key.Attempt
+	switch served := m.daemon && s.stopping && s.cause == nil && s.stopped == nil; {
+	case m.failure != nil:
+		e.State, e.Reason, e.Tail = journal.Failed, m.failure.Reason, m.tail.String()
+	case e.State == journal.Succeeded || served:
+		e.State, e.Reason, e.Tail, m.held = journal.Succeeded, "", "", &e
+		return
+	case e.State == journal.Failed: // in the midst of the stop
+		e.State = journal.Unfinished
+	}
+	e.Again = s.plan.Restart < s.Request.Restarts && s.stopped == nil
+	s.record(e)
+}
+
+func (s *start) recordHeld() {
+	for _, m := range s.members {
+		if e := m.held; e != nil {
+			if s.cause != nil || s.stopped != nil {
+				e.State, e.Reason, e.Again = journal.Unfinished, "the rest of its group did not succeed", s.again()
+			}
+			s.record(*e)
+		}
+	}
+}

@@ -1,0 +1,100 @@
+package slurm
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	dialect "berth/internal/dialect/slurm"
+	"berth/internal/sched"
+)
+
+// everyStep are the options of every step that berth starts. One node's or rank's trouble is for berth to deal with.
+var everyStep = []string{"--mem=0", "--cpu-bind=none", "--export=ALL", "--input=none", "--no-kill", "--kill-on-bad-exit=0", "--wait=0"}
+
+// agents starts one task on each node.
+func (s Scheduler) agents(a *sched.Allocation, options ...string) sched.Launcher {
+	count := strconv.Itoa(len(a.Nodes))
+	return func(agent []string) []sched.Launch {
+		return []sched.Launch{{
+			Argv: slices.Concat([]string{"srun", "--job-name=berth", "--nodes=" + count, "--ntasks=" + count, "--ntasks-per-node=1", "--mpi=none"},
+				everyStep, options, agent, []string{"--" + sched.NodeVariableFlag + "=SLURMD_NODENAME"}),
+			Env:   s.Env.Without(dialect.RequestVariables...),
+			Nodes: a.Hosts(), Casualties: dialect.Casualties,
+		}}
+	}
+}
+
+// holding asks for all that the job holds. Without --gpus a step would repeat the job's own GPU request for each
+// task, and without -c it would get only the cores beside its GPUs.
+func holding(nodes []dialect.Node) (options []string) {
+	gpus, even := 0, len(nodes) > 0
+	for _, node := range nodes {
+		gpus, even = gpus+node.GPUs, even && node.CPUs == nodes[0].CPUs
+	}
+	if gpus > 0 {
+		options = append(options, "--gpus="+strconv.Itoa(gpus))
+	}
+	if even {
+		options = append(options, "--cpus-per-task="+strconv.Itoa(nodes[0].CPUs))
+	}
+	return options
+}
+
+func (s Scheduler) parallel(ctx context.Context, a *sched.Allocation, nodes []dialect.Node) sched.Parallel {
+	return sched.Parallel{
+		Env: s.Env.Without(dialect.RequestVariables...), Agents: s.agents(a, "--overlap", "--gres=none"), Own: "srun",
+		Options: func(ranks []int) ([]string, error) { return stepOf(nodes, ranks), nil },
+		Daemons: func(ranks []int, openMPI bool) (options, env []string) {
+			var used []dialect.Node
+			for i, node := range nodes {
+				if ranks[i] > 0 && (!openMPI || node.Name != a.Here) { // where its mpirun is the daemon
+					used = append(used, node)
+				}
+			}
+			switch options := strings.Join(append(holding(used), "--mem=0", "--cpu-bind=none"), " "); {
+			case s.Env.Has("HYDRA_LAUNCHER_EXTRA_ARGS"): // from 23.11, Slurm sees to it
+				return nil, nil
+			case openMPI:
+				return []string{"--mca", "plm_slurm_args", options}, nil
+			default:
+				return nil, []string{"HYDRA_LAUNCHER_EXTRA_ARGS=" + options, "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS=" + options}
+			}
+		},
+		// Without the right plug-in each rank would quietly take itself for the only one.
+		Prefer: func(openMPI bool) ([]string, bool) {
+			if s.Env.Has("SLURM_MPI_TYPE") || !openMPI {
+				return nil, s.Env.Has("SLURM_MPI_TYPE")
+			}
+			plugins, _ := sched.Query(ctx, s.Env, "srun", "--mpi=list")
+			return []string{"--mpi=pmix"}, strings.Contains(plugins, "pmix")
+		},
+	}
+}
+
+// stepOf keeps a node's GPUs in one device cgroup, without which ranks cannot reach each other's memory.
+func stepOf(nodes []dialect.Node, ranks []int) []string {
+	var used, eachRank []string
+	gpus, cpus := 0, 1<<30
+	for i, node := range nodes {
+		if ranks[i] > 0 {
+			used, eachRank = append(used, node.Name), append(eachRank, slices.Repeat([]string{node.Name}, ranks[i])...)
+			gpus, cpus = gpus+node.GPUs, min(cpus, node.CPUs/ranks[i])
+		}
+	}
+	options := slices.Concat([]string{fmt.Sprint("--nodes=", len(used)), fmt.Sprint("--ntasks=", len(eachRank))}, everyStep)
+	if most := slices.Max(ranks); most*len(used) == len(eachRank) {
+		options = append(options, fmt.Sprint("--ntasks-per-node=", most), "--distribution=block", "--nodelist="+strings.Join(used, ","))
+	} else {
+		options = append(options, "--distribution=arbitrary", "--nodelist="+strings.Join(eachRank, ","))
+	}
+	if gpus > 0 {
+		options = append(options, fmt.Sprint("--gpus=", gpus), "--gpu-bind=none")
+	}
+	if cpus == 0 {
+		return append(options, "--overcommit")
+	}
+	return append(options, fmt.Sprint("--cpus-per-task=", cpus))
+}
