@@ -1,7 +1,7 @@
 GO ?= go
 FUZZTIME ?= 50000x
 
-.PHONY: build test conformance test-cluster lint bench fuzz docs clean
+.PHONY: build test conformance test-cluster test-frameworks lint bench fuzz docs clean
 
 build: ## the static binary, bin/berth
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags='-s -w' -o bin/berth ./cmd/berth
@@ -12,14 +12,23 @@ test: ## as any user, with no scheduler and no GPU; GOFLAGS=-race adds the race 
 conformance: ## bin/conformance, which holds a real cluster to the suite; see docs/testing.md
 	CGO_ENABLED=0 $(GO) test -c -trimpath -o bin/conformance ./testbed/conformance
 
-test-cluster: build conformance ## as root on Debian 12: installs Slurm and Open MPI, and tests on real clusters
+test-cluster: build conformance ## as root on Debian 12: installs Slurm, Open MPI and frameworks, and tests on real clusters
 	testbed/install
-	$(GO) test -tags cluster -count=1 -parallel 5 -timeout 12m ./testbed
+	testbed/install-frameworks common
+	$(GO) test -tags cluster -count=1 -parallel 5 -timeout 12m -skip Frameworks ./testbed
+	$(GO) test -tags cluster -count=1 -parallel 2 -run TestFrameworks ./testbed
 
-lint: ## needs golangci-lint and shellcheck
+test-frameworks: build conformance ## as test-cluster, for Ray, JAX, TensorFlow, a Dask of 2022 and other MPIs
+	testbed/install
+	testbed/install-frameworks others dask-2022 mpich openmpi5
+	$(GO) test -tags cluster -count=1 -parallel 1 -run TestSlowFrameworks ./testbed -slow
+
+lint: ## needs golangci-lint, shellcheck, ruff and mypy
 	golangci-lint run
 	$(GO) vet -tags cluster ./...
 	git grep -lE '^#!/(usr/)?bin/(env )?(ba)?sh' -- ':!*/testdata/*' ':!*.md' ':!*.txt' ':!*.go' | xargs shellcheck
+	ruff check --no-cache && ruff format --no-cache --check
+	git ls-files '*.py' | xargs mypy --cache-dir=/dev/null --disallow-untyped-defs --ignore-missing-imports --no-site-packages
 
 bench: build ## beside xargs, GNU parallel and, as root, srun on a test cluster
 	$(GO) run ./bench

@@ -20,6 +20,17 @@ steps() {
 { time steps; } 2>>seconds
 `
 
+// launchJob starts 12 ranks on three nodes in both ways, in turn.
+const launchJob = `#!/bin/bash
+set -e
+TIMEFORMAT=%R
+for _ in {1..5}; do
+	{ time berth launch --for torch -- /bin/true 2>berth.log; } 2>>launch-seconds
+	{ time srun /bin/true; } 2>>srun-seconds
+done
+grep -q '12 copies' berth.log
+`
+
 func (b *bench) cluster() error {
 	if os.Geteuid() != 0 {
 		fmt.Println("not measured: the test cluster, for srun, needs root")
@@ -29,8 +40,10 @@ func (b *bench) cluster() error {
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(filepath.Join(b.dir, "job.sh"), []byte(clusterJob), 0o666); err != nil {
-		return err
+	for name, text := range map[string]string{"job.sh": clusterJob, "launch.sh": launchJob} {
+		if err := os.WriteFile(filepath.Join(b.dir, name), []byte(text), 0o666); err != nil {
+			return err
+		}
 	}
 	if err := os.Setenv("CLUSTER", tool); err != nil {
 		return err
@@ -40,16 +53,19 @@ func (b *bench) cluster() error {
 		"$CLUSTER" up
 		cp "$(command -v berth)" cluster/home/bin
 		cd cluster/home
-		"$CLUSTER" run sbatch -W -N2 --ntasks-per-node=4 --gres=gpu:4 <../../job.sh || { tail ./*.log ./*.out; exit 1; }`)
+		"$CLUSTER" run sbatch -W -N2 --ntasks-per-node=4 --gres=gpu:4 <../../job.sh || { tail ./*.log ./*.out; exit 1; }
+		"$CLUSTER" run sbatch -W -N3 --ntasks-per-node=4 --gres=gpu:4 <../../launch.sh || { tail ./*.log ./*.out; exit 1; }
+		for way in launch srun; do sort -n $way-seconds | sed -n 3p; done >>seconds`)
 	if err != nil {
 		return err
 	}
-	var ours, theirs float64
+	var ours, theirs, launch, srun float64
 	seconds, _ := os.ReadFile(filepath.Join(b.dir, "cluster/home/seconds"))
-	if _, err := fmt.Sscan(string(seconds), &ours, &theirs); err != nil {
+	if _, err := fmt.Sscan(string(seconds), &ours, &theirs, &launch, &srun); err != nil {
 		return fmt.Errorf("reading the job's times: %w", err)
 	}
 	ours, theirs = 5000/ours, 200/theirs
 	b.report("tasks a second on Slurm, against srun ... &", fmt.Sprintf("%.1f (%.0f / %.1f)", ours/theirs, ours, theirs), "at least 20", ours >= 20*theirs)
+	b.report("12 ranks on three nodes, time added to srun's", fmt.Sprintf("%.2f s (%.2f s / %.2f s)", launch-srun, launch, srun), "under 1 s", launch-srun < 1)
 	return nil
 }

@@ -8,6 +8,7 @@
 package testbed
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -25,6 +26,18 @@ func TestRequests(t *testing.T)          { runScripts(t, "testdata/requests") }
 func TestRequestsInCgroups(t *testing.T) { runScripts(t, "testdata/requests", "--confine") }
 
 func TestAccounting(t *testing.T) { runScripts(t, "testdata/accounting", "--accounting") }
+
+// The frameworks are where install-frameworks has put them.
+func TestFrameworks(t *testing.T) { runScripts(t, "testdata/frameworks", "--ssh", "--confine") }
+
+var slow = flag.Bool("slow", false, "also test the frameworks that CI leaves out")
+
+func TestSlowFrameworks(t *testing.T) {
+	if !*slow {
+		t.Skip("make test-frameworks runs these")
+	}
+	runScripts(t, "testdata/slow-frameworks", "--confine")
+}
 
 // starting is held while a cluster starts, since the first installs packages.
 var starting sync.Mutex
@@ -53,6 +66,7 @@ func runScripts(t *testing.T, dir string, options ...string) {
 		})
 		env.Cd = filepath.Join(root, "home")
 		env.Setenv("SLURM_CONF", conf)
+		env.Setenv("ENVS", "/var/tmp/berth-frameworks")
 		env.Setenv("PATH", filepath.Join(root, "bin")+":"+env.Getenv("PATH"))
 
 		machines, err := transcript.Machines(filepath.Join(env.WorkDir, "machines"), "/home/user/machines")
@@ -65,7 +79,7 @@ func runScripts(t *testing.T, dir string, options ...string) {
 		defer starting.Unlock()
 		return sh(`"$0" up "$@"
 			cp ../bin/berth ../bin/conformance "$ROOT/home/bin"
-			cp -r "$WORK"/* "$ROOT/home"
+			cp -r ../examples "$WORK"/* "$ROOT/home"
 			chown -R --reference="$ROOT/home" "$ROOT/home"
 			cd "$ROOT/bin"
 			printf '#!/bin/sh\nexec "%s" run "$@"\n' "$0" >login

@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"log"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,7 +17,16 @@ import (
 
 // TestMain puts this program on PATH as berth.
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"berth": main, proc.Independent: main})
+	testscript.Main(m, map[string]func(){"berth": main, proc.Independent: main, "listen": listen})
+}
+
+// listen holds the address in its argument until it is ended.
+func listen() {
+	listener, err := net.Listen("tcp", os.Args[1])
+	for err == nil {
+		_, err = listener.Accept()
+	}
+	log.Fatal(err)
 }
 
 func TestTranscripts(t *testing.T) {

@@ -73,7 +73,7 @@ func (s *start) advance() {
 		return
 	}
 	if copies := s.members[:len(s.plan.Copies)]; !copies[0].sent.IsZero() {
-		if !slices.ContainsFunc(copies, (*member).running) && (s.launcher == nil || s.launcher.exited) {
+		if !slices.ContainsFunc(copies, func(m *member) bool { return m.held == nil }) && (s.launcher == nil || s.launcher.exited) {
 			s.stop(nil)
 		}
 		return
@@ -195,8 +195,9 @@ func (s *start) finish(m *member, r *wire.Result) {
 	e := coord.Finishing(r)
 	switch early := m.failure != nil && m.failure.weight == unweighed; {
 	case m.failure != nil && !early, s.stopping && !early:
-	case r.Stopped && !s.stopping: // its agent has said why
-		s.failures, m.failure = slices.DeleteFunc(s.failures, func(f *Failure) bool { return f == m.failure }), nil
+	case r.Stopped && !early: // its agent says why
+	case r.Stopped && !s.stopping:
+		s.failMember(m, cmp.Or(r.Exit, exitFailed), "it was stopped", echo)
 	case r.Felled:
 		s.failMember(m, cmp.Or(r.Exit, exitFailed), "its launcher ended it", echo)
 	case r.Exit != 0:
@@ -224,7 +225,7 @@ func (s *start) launcherExited(how *os.ProcessState) {
 }
 
 func (s *start) lose(a *coord.Agent, why string, w weight, forGood bool) {
-	needed := slices.ContainsFunc(s.members, func(m *member) bool { return m.agent == a && !m.ended })
+	needed := slices.ContainsFunc(s.members, func(m *member) bool { return m.agent == a && m.held == nil })
 	if !s.stopping && needed {
 		s.record(journal.Event{Kind: journal.Lose, Node: a.Name, Reason: why})
 		s.fail(&Failure{Who: a.Name, Node: a.Name, Reason: why, Code: exitLost, Lost: forGood, weight: w})

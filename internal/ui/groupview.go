@@ -78,10 +78,11 @@ func Starting(p *framework.Plan, verb string) string {
 			gpus[fmt.Sprint(c.Node.Name, " ", gpu)] = true
 		}
 	}
-	if where += " (no GPUs)"; len(gpus) > 0 {
-		where = strings.TrimSuffix(where, "no GPUs)") + diag.Count(len(gpus), "GPU") + ")"
+	where += " (" + gpusOrNone(len(gpus)) + ")"
+	program := p.Command[0]
+	if len(p.Command) > 1 && !strings.HasPrefix(p.Command[1], "-") {
+		program += " " + diag.Clip(p.Command[1], 60)
 	}
-	program := diag.Clip(strings.Join(p.Command[:min(2, len(p.Command))], " "), 60)
 	switch worker := p.Traits().Worker; {
 	case worker != "":
 		return fmt.Sprintf("%s %s on %s, and 1 copy of %s", verb, diag.Count(len(p.Ranks), worker), where, program)

@@ -79,11 +79,14 @@ func Opening(b coord.Beginning, running, resuming string) string {
 	if b.Added+b.Dropped > 0 {
 		what += fmt.Sprintf(" (%d new, %d removed)", b.Added, b.Dropped)
 	}
-	gpus := "no GPUs"
-	if b.GPUs > 0 {
-		gpus = diag.Count(b.GPUs, "GPU")
+	return fmt.Sprintf("%s on %s (%s, %s)", what, diag.Clip(hostlist.Compress(b.Hosts), 100), gpusOrNone(b.GPUs), diag.Count(b.Cores, "core"))
+}
+
+func gpusOrNone(count int) string {
+	if count == 0 {
+		return "no GPUs"
 	}
-	return fmt.Sprintf("%s on %s (%s, %s)", what, diag.Clip(hostlist.Compress(b.Hosts), 100), gpus, diag.Count(b.Cores, "core"))
+	return diag.Count(count, "GPU")
 }
 
 // Progress implements [coord.Watcher].

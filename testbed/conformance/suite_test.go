@@ -42,7 +42,7 @@ func suite(t *testing.T, target *target) {
 		"surroundings": surroundings, "failures": failures, "cancel": cancel, "timeout": timeout, "killed": killed,
 		"after": after, "after-failure": afterFailure, "after-array": afterArray, "arrays": arrays, "element": element,
 		"portable": portable, "native": native, "set-up": setUp, "refusal": refusal, "unknown": unknown, "forgotten": forgotten,
-		"sweep": sweep, "shell": interactive,
+		"sweep": sweep, "group": group, "shell": interactive,
 	} {
 		tests[name] = func(t *testing.T) { test(target.user(t, name)) }
 	}
@@ -282,6 +282,20 @@ func sweep(u *user) {
 	}
 	u.equal("nodes and slots", fmt.Sprint(u.read("nodes"), len(hosts), len(held)), fmt.Sprint(nodes, "\n", nodes, slots))
 	u.equal("a task's output", u.must(0, "logs", id, "--task", "1"), "hello\n")
+}
+
+// The last rank fails once all have begun, and takes the others with it.
+func group(u *user) {
+	nodes, each := 2, max(u.gpus, 1)
+	if u.scheduler == "local" {
+		nodes = 1
+	}
+	u.write("rank", `echo "$BERTH_NODE ${CUDA_VISIBLE_DEVICES:-$ROCR_VISIBLE_DEVICES}" >slot-$BERTH_RANK; echo "$BERTH_HEAD_ADDR:$BERTH_HEAD_PORT" >head-$BERTH_RANK
+		[ $BERTH_RANK = $((BERTH_SIZE - 1)) ] || exec sleep 3600
+		until [ $(cat head-* | wc -l) = $BERTH_SIZE ]; do sleep 0.2; done; echo $(sort -u slot-* | wc -l) slots, $(sort -u head-* | wc -l) head; exit 7`)
+	id := u.shell("exec berth launch -- bash rank", "--nodes", fmt.Sprint(nodes), "--gpus-per-node", fmt.Sprint(u.gpus), "--cpus", fmt.Sprint(nodes*each))
+	u.ends(id, "failed", 7)
+	u.holds("the log", u.must(0, "logs", id), fmt.Sprintf("| %d slots, 1 head", nodes*each))
 }
 
 func interactive(u *user) {
