@@ -25,6 +25,7 @@ linters:
         - syscall.Close
         - (*net.UnixListener).Close
         - (*net.conn).Close
+        - (net.Conn).Close
     misspell:
       locale: UK
       mode: restricted # comments only, as names come from libraries

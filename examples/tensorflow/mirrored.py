@@ -29,7 +29,9 @@ def main() -> None:
     for _ in range(40):
         step()
     worker, replicas = strategy.cluster_resolver.task_id, strategy.num_replicas_in_sync
-    print(f"worker {worker}, {replicas} replicas: slope {layer.kernel.numpy().item():.2f}")
+    print(
+        f"worker {worker}, {replicas} replicas: slope {layer.kernel.numpy().item():.2f}"
+    )
 
 
 if __name__ == "__main__":
