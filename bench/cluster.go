@@ -29,6 +29,7 @@ for _ in {1..5}; do
 	{ time srun /bin/true; } 2>>srun-seconds
 done
 grep -q '12 copies' berth.log
+{ time berth launch --grace 2s -- bash -c 'trap "" TERM; ((BERTH_RANK < 11)) || { sleep 1; kill -KILL $$; }; sleep 60' 2>berth.log || (($? == 137)); } 2>>seconds
 `
 
 func (b *bench) cluster() error {
@@ -59,13 +60,16 @@ func (b *bench) cluster() error {
 	if err != nil {
 		return err
 	}
-	var ours, theirs, launch, srun float64
+	var ours, theirs, killed, launch, srun float64
 	seconds, _ := os.ReadFile(filepath.Join(b.dir, "cluster/home/seconds"))
-	if _, err := fmt.Sscan(string(seconds), &ours, &theirs, &launch, &srun); err != nil {
+	if _, err := fmt.Sscan(string(seconds), &ours, &theirs, &killed, &launch, &srun); err != nil {
 		return fmt.Errorf("reading the job's times: %w", err)
 	}
 	ours, theirs = 5000/ours, 200/theirs
 	b.report("tasks a second on Slurm, against srun ... &", fmt.Sprintf("%.1f (%.0f / %.1f)", ours/theirs, ours, theirs), "at least 20", ours >= 20*theirs)
 	b.report("12 ranks on three nodes, time added to srun's", fmt.Sprintf("%.2f s (%.2f s / %.2f s)", launch-srun, launch, srun), "under 1 s", launch-srun < 1)
+	const livesFor, grace = 1, 2
+	late := killed - livesFor - grace
+	b.report("the same with one killed, time past the grace period", fmt.Sprintf("%.2f s", late), "under 5 s", late >= 0 && late < 5)
 	return nil
 }

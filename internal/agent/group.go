@@ -6,15 +6,14 @@ import (
 	"io"
 	"io/fs"
 	"net"
+	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"berth/internal/diag"
-	"berth/internal/proc"
 	"berth/internal/wire"
 )
 
@@ -25,11 +24,7 @@ type group struct {
 	made   []string
 }
 
-const (
-	reachLimit = 3 * time.Second
-	// socketDirLimit leaves room for the names that Ray gives its sockets, in a path of 107 bytes.
-	socketDirLimit = 36
-)
+const reachLimit = 3 * time.Second
 
 func (a *agent) joinGroup(g *wire.Group, ready *wire.Ready) (err error) {
 	a.group, ready.Selector, ready.Interfaces = &group{Group: g}, a.node.GPUs, interfaces()
@@ -39,26 +34,26 @@ func (a *agent) joinGroup(g *wire.Group, ready *wire.Ready) (err error) {
 	if g.Scratch == nil {
 		return nil
 	}
-	if ready.Scratch, err = a.makeScratch(g.Scratch...); len(ready.Scratch) <= socketDirLimit {
-		ready.Sockets = ready.Scratch
-		return err
+	// Nodes may be given the same place, so each has a name of its own there.
+	if ready.Scratch, err = a.makeScratch("berth-"+g.ID+"-"+url.PathEscape(a.Node), g.Scratch...); err == nil {
+		ready.Sockets, err = a.makeScratch("berth-"+g.ID, append([]string{"/tmp"}, g.Scratch...)...)
 	}
-	ready.Sockets, err = a.makeScratch("/tmp")
 	return err
 }
 
-// makeScratch uses the first of the places that can be written to. The folder has the same name on every node.
-func (a *agent) makeScratch(places ...string) (string, error) {
+// makeScratch uses the first of the places that can be written to.
+func (a *agent) makeScratch(name string, places ...string) (string, error) {
 	var faults []string
 	for _, place := range places {
 		if place = os.Expand(place, a.node.env.Get); place == "" {
 			continue
 		}
-		dir, _ := filepath.Abs(filepath.Join(place, "berth-"+a.group.ID)) // the agent has entered its folder
+		dir, _ := filepath.Abs(filepath.Join(place, name)) // the agent has entered its folder
 		err := os.Mkdir(dir, 0o700)
-		// Nodes may share the place.
+		// One machine may stand for several nodes.
 		if info, _ := os.Lstat(dir); err == nil || errors.Is(err, fs.ErrExist) && info != nil && info.IsDir() && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() {
 			a.group.made = append(a.group.made, dir)
+			bequeath(dir)
 			return dir, nil
 		}
 		faults = append(faults, fmt.Sprintf("%s (%v)", place, diag.Cause(err)))
@@ -147,35 +142,4 @@ func (g *group) reach(address string) (from string, err error) {
 		return "", errors.New("something else answers there")
 	}
 	return conn.LocalAddr().(*net.TCPAddr).IP.String(), nil
-}
-
-// watch reports each of a member's signs when it comes.
-func (a *agent) watch(spec *wire.Spec, family *proc.Family) {
-	awaited, doubted := slices.Clone(spec.Member.Watch), map[int]bool{}
-	for began := time.Now(); len(awaited) > 0; {
-		select {
-		case <-family.Exited():
-			return
-		case <-time.After(min(max(time.Since(began)/20, 20*time.Millisecond), 2*time.Second)):
-		}
-		awaited = slices.DeleteFunc(awaited, func(sign wire.Sign) bool {
-			up := &wire.Up{Key: spec.Key, Sign: sign}
-			if sign.File != "" {
-				if _, err := os.Lstat(sign.File); err != nil {
-					return false
-				}
-			} else {
-				listeners := proc.Listeners(sign.Port)
-				own := slices.DeleteFunc(slices.Clone(listeners), func(l proc.Listener) bool { return !family.Holds(l) })
-				// A program may try the port and close it again, so a stranger must be seen twice running.
-				up.Taken = listeners != nil && len(own) == 0 && doubted[sign.Port]
-				if doubted[sign.Port] = listeners != nil; len(own) == 0 && !up.Taken {
-					return false
-				}
-				up.Loopback = !slices.ContainsFunc(own, func(l proc.Listener) bool { return !l.Loopback })
-			}
-			a.conn.Send(wire.Message{Up: up})
-			return true
-		})
-	}
 }

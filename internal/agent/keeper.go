@@ -1,9 +1,11 @@
 package agent
 
 import (
+	"bufio"
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -11,7 +13,8 @@ import (
 	"berth/internal/proc"
 )
 
-// pulseFD is where an agent writes heartbeats for its keeper.
+// pulseFD is where an agent writes to its keeper. Each note ends in a zero byte, and is a folder to remove at the end or,
+// if empty, a heartbeat.
 const pulseFD = 3
 
 // stopSignals end an agent's work.
@@ -44,14 +47,22 @@ func Keep(argv []string, o Options) (int, error) {
 	}
 	// Standard input may be the connection, which must close when the agent dies.
 	_, _ = beater.Close(), os.Stdin.Close()
-	defer supervisor.EndAll(o.Grace, nil)
+	var folders []string
+	defer func() {
+		supervisor.EndAll(o.Grace, nil)
+		for _, dir := range folders {
+			_ = os.RemoveAll(dir) // the agent has, unless it was killed
+		}
+	}()
 
-	heard := make(chan struct{})
+	heard := make(chan string)
 	go func() {
-		for buf := make([]byte, 64); ; heard <- struct{}{} {
-			if _, err := beats.Read(buf); err != nil {
+		for notes := bufio.NewReader(beats); ; {
+			note, err := notes.ReadString(0)
+			if err != nil {
 				return
 			}
+			heard <- strings.TrimSuffix(note, "\x00")
 		}
 	}()
 	tick := time.NewTicker(o.Beat())
@@ -62,14 +73,19 @@ func Keep(argv []string, o Options) (int, error) {
 			return code, nil
 		case <-signals:
 			agent.Signal(syscall.SIGTERM)
-		case <-heard:
-			silence = 0
+		case note := <-heard:
+			if silence = 0; note != "" {
+				folders = append(folders, note)
+			}
 		case <-tick.C:
 			silence++
 		}
 	}
 	return 0, fmt.Errorf("the agent was frozen for %s, so it and its tasks were stopped", o.LostAfter)
 }
+
+// bequeath has the keeper remove a folder, should this agent not get to.
+func bequeath(dir string) { _, _ = syscall.Write(pulseFD, []byte(dir+"\x00")) }
 
 // beat tells the keeper for ever that this agent is not frozen.
 func beat(every time.Duration) {

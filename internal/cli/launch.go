@@ -141,11 +141,14 @@ func (l *launch) complete(ctx context.Context, p *site.Profile) {
 	if g.Scratch = []string{p.Scratch, "$PBS_JOBFS", "$SLURM_TMPDIR", "$TMPDIR", "/tmp"}; l.scratch != "" {
 		g.Scratch = []string{l.scratch}
 	}
-	g.Fleet.SharesGPUs, g.Discard, g.Judge = r.Each.GPUs.IsShare(), l.output == "none", l.jobJudge(ctx)
+	g.Fleet.SharesGPUs, g.Discard, g.Judge = r.Each.GPUs.IsShare() || r.Traits().Crowds, l.output == "none", l.jobJudge(ctx)
 
 	source := []string{"launch"}
 	for _, f := range r.Frameworks {
 		source = append(source, f.Traits().Name)
+	}
+	if shape := r.Shape(); shape != "" {
+		source = append(source, shape)
 	}
 	l.place.Name, l.place.Claim.Source = submit.Work{Argv: r.Command}.Name(), ofElement(shell.Join(slices.Concat(source, []string{"--"}, r.Command)), alloc.Element)
 	g.Claim = l.place.Claim
@@ -162,9 +165,9 @@ func (l *launch) execute(ctx context.Context) error {
 	}
 	folder := tenure.Folder
 	if totals := tenure.State.Totals(); totals.Succeeded > 0 {
-		first, _ := folder.ReadClaim(1)
-		if tenure.Abandon(); totals.Succeeded < totals.Tasks || first.Source != l.place.Claim.Source {
-			return diag.Errorf("%s holds a run of something else", folder).Hint("choose another --dir")
+		last, _ := folder.ReadClaim(tenure.State.Epoch)
+		if tenure.Abandon(); totals.Succeeded < totals.Tasks || last.Source != l.place.Claim.Source {
+			return diag.Errorf("%s holds a run of another command, or with other ranks", folder).Hint("choose another --dir")
 		}
 		l.Say("nothing to do: the group in %s has already succeeded", folder)
 		return l.report(folder, group.Outcome{})

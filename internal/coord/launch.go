@@ -97,6 +97,9 @@ func (f *Fleet) spawn(l sched.Launch, link *os.File, said func(line string), end
 	if link != nil {
 		cmd.Stdin = link
 	}
+	if l.Nodes == nil { // it starts no agents, which would see to its end
+		cmd.SysProcAttr.Pdeathsig = syscall.SIGTERM
+	}
 	if err := cmd.Start(); err != nil {
 		return errors.Join(err, printed.Close())
 	}

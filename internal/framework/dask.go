@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"berth/internal/diag"
 	"berth/internal/gpu"
 	"berth/internal/job"
 	"berth/internal/proc"
@@ -18,7 +19,9 @@ type dask struct{}
 //go:embed dask_joined.py
 var daskJoined []byte
 
-func (dask) Traits() Traits { return Traits{Name: "dask", Worker: "dask worker", Scratch: true} }
+func (dask) Traits() Traits {
+	return Traits{Name: "dask", Worker: "dask worker", Scratch: true, Crowds: true}
+}
 
 func (d dask) Plan(p *Plan) error {
 	found, err := p.find("dask", "dask-scheduler")
@@ -52,6 +55,10 @@ func (d dask) Plan(p *Plan) error {
 	}
 	for _, c := range p.Daemons {
 		p.suggest(c, "DASK_LOGGING__DISTRIBUTED=warning")
+	}
+	if held := p.Head.Exclusive; held != nil {
+		p.Warnings = append(p.Warnings, fmt.Sprintf("%s: GPU %s is in exclusive-process mode, so the command cannot use it beside its worker; --mps would let it",
+			p.Head.Name, diag.List(held, 8)))
 	}
 	return d.connect(p, address)
 }

@@ -3,6 +3,8 @@
 package framework
 
 import (
+	"cmp"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,6 +13,7 @@ import (
 	"berth/internal/bind"
 	"berth/internal/diag"
 	"berth/internal/environ"
+	"berth/internal/job"
 	"berth/internal/sched"
 )
 
@@ -33,6 +36,8 @@ type Traits struct {
 	WholeNodes bool
 	// SeesAll is true if a rank picks its GPU from all of the node's.
 	SeesAll bool
+	// Crowds is true if the command uses the GPUs that its workers hold.
+	Crowds  bool
 	Scratch bool // it needs a folder on each node's own disk
 	Guests  bool // another launcher starts the ranks
 }
@@ -107,6 +112,14 @@ func (r *Request) Traits() Traits {
 	return t
 }
 
+// Shape spells what has been asked of the ranks, or is "" for the defaults.
+func (r *Request) Shape() string {
+	if r.Ranks+r.Each.Ranks+r.Each.Cores == 0 && r.Each.GPUs == job.DefaultGPUs && r.Visible == "" && cmp.Or(r.Each.Order, bind.ByGPU) == bind.ByGPU {
+		return ""
+	}
+	return fmt.Sprintf("%d ranks, %d a node, %d cores, %v GPUs, %s %s", r.Ranks, r.Each.Ranks, r.Each.Cores, r.Each.GPUs, r.Each.Order, r.Visible)
+}
+
 // Vet completes the command, and refuses what no nodes could put right.
 func (r *Request) Vet() error {
 	t := r.Traits()
@@ -121,8 +134,10 @@ func (r *Request) Vet() error {
 		return diag.Errorf("the command's first word is empty").Hint("a variable there may not be set")
 	case program == "torchrun" && t.Name != "", slices.Contains([]string{"srun", "mpirun", "mpiexec", "jsrun"}, program):
 		return diag.Errorf("%s is a launcher itself, and berth launch takes its place", program).Hint("give only the program that it would start")
-	case t.Alone && r.Ranks+r.Each.Ranks > 0:
-		return diag.Errorf("%s runs once, so it has no ranks to count", t.Name).Hint("for workers beside it, write --for dask,jupyter")
+	case t.Alone && r.Shape() != "" && t.Name == "":
+		return diag.Errorf("with --expose the command runs once, on all of the first node, unless ranks are counted").Hint("add --ranks 1")
+	case t.Alone && r.Shape() != "":
+		return diag.Errorf("%s runs once, on all of the first node, so it has no ranks", t.Name).Hint("for workers beside it, write --for dask,jupyter")
 	case r.WorkerArgs != nil && t.Worker == "":
 		return diag.Errorf("--worker-arg is for dask, ray and westpa").Hint("write the command's own arguments after it")
 	case r.Launcher != nil && !t.Guests:

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -64,6 +65,13 @@ func planOf(r framework.Request, name string, vendor gpu.Vendor, env environ.Env
 	return p, p.Make()
 }
 
+func must(n int, err error) int {
+	if err != nil {
+		panic(err)
+	}
+	return n
+}
+
 // installed is an environment with empty programs of these names.
 func installed(t *testing.T, programs ...string) environ.Env {
 	dir := t.TempDir()
@@ -77,7 +85,7 @@ func installed(t *testing.T, programs ...string) environ.Env {
 
 func TestRanksAreNumberedNodeByNodeAndShareNoGPUOrPort(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		gpus := rapid.SliceOfN(rapid.IntRange(0, 8), 1, 5).Draw(t, "gpus")
+		gpus := rapid.SliceOfN(rapid.SampledFrom([]int{0, 1, 2, 3, 4, 8, 12}), 1, 5).Draw(t, "gpus")
 		each, room := rapid.IntRange(1, 3).Draw(t, "each"), 0
 		for _, count := range gpus {
 			room += count / each
@@ -96,7 +104,7 @@ func TestRanksAreNumberedNodeByNodeAndShareNoGPUOrPort(t *testing.T) {
 		for i, c := range p.Copies {
 			seen, own := strings.Split(c.Env.Get("CUDA_VISIBLE_DEVICES"), ","), []string{"port " + c.Env.Get("BERTH_PORT")}
 			for place := range strings.SplitSeq(c.Env.Get("BERTH_GPU"), ",") {
-				own = append(own, seen[place[0]-'0'])
+				own = append(own, seen[must(strconv.Atoi(place))])
 			}
 			if got, want := c.Env.Get("BERTH_RANK")+" "+c.Env.Get("BERTH_LOCAL_RANK"), fmt.Sprint(i, local[c.Node.Name]); got != want || len(own) != each+1 {
 				t.Fatalf("copy %s is %s, with %v", want, got, own)

@@ -31,7 +31,7 @@ func (n *Node) Port() (port int) {
 }
 
 // PortsWanted is the most that a plan takes.
-func (r *Request) PortsWanted(n *Node) int { return len(n.Slots) + len(r.Expose) + 8 }
+func (r *Request) PortsWanted(n *Node) int { return 2*len(n.Slots) + len(r.Expose) + 8 }
 
 // Rank is one place in the group.
 type Rank struct {

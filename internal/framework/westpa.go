@@ -44,7 +44,7 @@ func (w westpa) Plan(p *Plan) error {
 	master.set("WM_ZMQ_MODE", "master", "WM_N_WORKERS", 0, "WM_ZMQ_DOWNSTREAM_RR_ENDPOINT", tasks, "WM_ZMQ_DOWNSTREAM_ANN_ENDPOINT", news)
 	for _, r := range p.Ranks {
 		c, socket := p.worker(r, 0, argv...), fmt.Sprint(r.Node.Sockets, "/worker", r.Global)
-		c.Ready.File, c.Leaves = socket+"-tasks", true
+		c.Ready.File, c.Leaves, c.Forks = socket+"-tasks", true, "w_run"
 		// A runseg.sh takes entry WM_PROCESS_INDEX of this, which is always the first.
 		allocated := strings.Join(r.Node.IDs(r.GPUs), ",")
 		if r.Node.Selector.Vendor != gpu.NVIDIA && allocated != "" { // where it counts from what the vendor's variable shows
@@ -56,8 +56,8 @@ func (w westpa) Plan(p *Plan) error {
 	}
 	for _, c := range p.Processes() {
 		c.set("WM_WORK_MANAGER", "zmq", "WM_ZMQ_COMM_MODE", "ipc")
-		// A worker learns of tasks at the master's next beat. Their patience is the product of the two.
-		p.suggest(c, "WEST_SIM_ROOT="+p.Dir, "WM_ZMQ_MASTER_HEARTBEAT=2", "WM_ZMQ_TIMEOUT_FACTOR=150",
+		// A worker learns of tasks at the master's next beat. Each side's patience is a beat times the factor.
+		p.suggest(c, "WEST_SIM_ROOT="+p.Dir, "WM_ZMQ_MASTER_HEARTBEAT=2", "WM_ZMQ_WORKER_HEARTBEAT=2", "WM_ZMQ_TIMEOUT_FACTOR=100",
 			fmt.Sprint("WM_ZMQ_STARTUP_TIMEOUT=", 2*p.StartLimit.Seconds()))
 	}
 	w.lookAtScripts(p)

@@ -3,6 +3,7 @@ package group
 import (
 	"fmt"
 	"slices"
+	"syscall"
 	"time"
 
 	"berth/internal/lazy"
@@ -41,7 +42,7 @@ type weight int
 const (
 	echo      weight = iota // it complains of a peer, or was ended from outside
 	hearsay                 // a launcher's word
-	unweighed               // its last lines have not come yet
+	unweighed               // it may yet turn out to be either
 	cause
 )
 
@@ -49,7 +50,7 @@ const (
 const decideAfter = 1500 * time.Millisecond
 
 var (
-	blamesPeer = lazy.Regexp(`(?i)connection (reset|closed) by (remote )?peer|broken pipe|remote process exited|another task died|socket closed`)
+	blamesPeer = lazy.Regexp(`(?i)(connection (reset|closed) by (remote )?peer|connection refused|gloo.*broken pipe|remote process exited|another task died|socket closed).*(\n.*){0,2}$`)
 	blamesPort = lazy.Regexp(`(?i)address already in use|EADDRINUSE`)
 )
 
@@ -89,7 +90,11 @@ func (s *start) failMember(m *member, code int, reason string, w weight) {
 	}
 	f := m.failure
 	f.Code, f.Reason, f.Tail, f.weight = code, reason, m.tail.String(), w
-	if w == cause && blamesPeer().MatchString(f.Tail) && code < 128 {
+	switch bySignal := syscall.Signal(code - 128); {
+	case w != cause:
+	case bySignal == syscall.SIGTERM: // the whole job may be about to get it
+		f.weight = unweighed
+	case blamesPeer().MatchString(f.Tail) && (bySignal < 0 || bySignal == syscall.SIGABRT):
 		f.weight = echo
 	}
 	if blamesPort().MatchString(f.Tail) {

@@ -13,7 +13,6 @@ import (
 
 	"berth/internal/coord"
 	"berth/internal/diag"
-	"berth/internal/job"
 	"berth/internal/journal"
 	"berth/internal/output"
 	"berth/internal/proc"
@@ -63,6 +62,7 @@ func (s *start) loop(ctx context.Context) {
 				s.breakOff(coord.ErrTakenOver)
 			}
 			s.giveUpOnLate()
+			s.giveUpOnStall()
 		}
 	}
 }
@@ -107,19 +107,6 @@ func (s *start) send(due []*member) {
 		s.launcher = &launcher{name: filepath.Base(l.Argv[0])}
 		if err := s.fleet.Beside(*l); err != nil {
 			s.fail(&Failure{Who: s.launcher.name, Node: sched.ThisHost(), Reason: err.Error(), Code: proc.FailureCode(err), weight: cause})
-		}
-	}
-}
-
-func (s *start) giveUpOnLate() {
-	for _, m := range s.members {
-		if limit := s.Request.StartLimit; m.running() && !m.ready && m.failure == nil && !s.stopping && time.Since(m.sent) > limit {
-			reason := "it was not ready within "
-			if m.Guest != nil {
-				reason = s.launcher.name + " did not start it within "
-			}
-			s.failMember(m, exitFailed, reason+job.FormatDuration(limit), cause)
-			m.failure.Hint = "if it is only slow, raise --start-timeout"
 		}
 	}
 }
@@ -176,6 +163,10 @@ func (s *start) printed(m *member, p *wire.Printed) {
 
 func (s *start) up(m *member, up *wire.Up) {
 	switch {
+	case up.Crippled:
+		if !s.stopping && m.failure == nil {
+			s.failMember(m, exitFailed, "one of its processes has died", cause)
+		}
 	case m.Guest != nil:
 		m.ready = true
 		s.recordStart(m, up.GPUs, up.CPUs)
@@ -218,7 +209,6 @@ func (s *start) launcherExited(how *os.ProcessState) {
 	if status := how.Sys().(syscall.WaitStatus); status.Signaled() {
 		code, signal = 128+int(status.Signal()), status.Signal()
 	}
-	// After a success, a rank that it has not started is found out by the time limit.
 	if code != 0 {
 		s.fail(&Failure{Who: s.launcher.name, Node: sched.ThisHost(), Reason: coord.HowEnded(code, signal), Tail: s.launcher.tail.String(), Code: code, weight: hearsay})
 	}

@@ -103,7 +103,7 @@ func (s *start) conclude(m *member, e journal.Event) {
 	m.ended = true
 	e.Kind, e.Task, e.Attempt = journal.Finish, m.key.Task, m.key.Attempt
 	switch served := m.daemon && s.stopping && s.cause == nil && s.stopped == nil; {
-	case m.failure != nil:
+	case m.failure != nil && s.stopped == nil: // a scheduler signals all of a job's processes at once
 		e.State, e.Reason, e.Tail = journal.Failed, m.failure.Reason, m.tail.String()
 	case e.State == journal.Succeeded || served:
 		e.State, e.Reason, e.Tail, m.held = journal.Succeeded, "", "", &e
@@ -111,7 +111,7 @@ func (s *start) conclude(m *member, e journal.Event) {
 	case e.State == journal.Failed: // in the midst of the stop
 		e.State = journal.Unfinished
 	}
-	e.Again = s.plan.Restart < s.Request.Restarts && s.stopped == nil
+	e.Again = s.again() || !s.stopping && s.plan.Restart < s.Request.Restarts
 	s.record(e)
 }
 

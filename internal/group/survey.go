@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"net"
 	"slices"
 	"strconv"
@@ -135,10 +136,14 @@ func (s *start) candidates(head *framework.Node) []wire.Interface {
 			return prefix != "" && strings.HasPrefix(name, strings.TrimPrefix(prefix, "="))
 		})
 	}
-	named := strings.Split(s.Request.Network.With(s.Fleet.Allocation.Env...).Get("NCCL_SOCKET_IFNAME"), ",")
+	list, shunned := strings.CutPrefix(s.Request.Network.With(s.Fleet.Allocation.Env...).Get("NCCL_SOCKET_IFNAME"), "^")
 	rank := func(its wire.Interface) int {
+		named := starts(its.Name, strings.Split(list, ",")...)
+		if named && shunned {
+			return math.MaxInt16
+		}
 		return slices.Index([]bool{
-			starts(its.Name, named...), starts(its.Name, "hsn", "ib", "opa"),
+			named, starts(its.Name, "hsn", "ib", "opa"),
 			!starts(its.Name, "docker", "br-", "virbr", "veth", "cni", "tun", "tailscale", "wg"), true,
 		}, true)
 	}

@@ -91,6 +91,22 @@ func (f *Family) members() []int {
 	return withDescendants(roots)
 }
 
+// Unreaped lists the members that have ended unnoticed by a parent that has program in its command line.
+func (f *Family) Unreaped(program string) (pids []int) {
+	for _, pid := range f.members() {
+		line, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cmdline")
+		if !slices.ContainsFunc(strings.Split(string(line), "\x00"), func(word string) bool { return filepath.Base(word) == program }) {
+			continue
+		}
+		for _, child := range childLister()(pid) {
+			if s, err := readStat(child); err == nil && s.zombie {
+				pids = append(pids, child)
+			}
+		}
+	}
+	return pids
+}
+
 // settleWait bounds the wait for a process to get through an exec or its exit, during which it shows
 // no environment, or only a part. One that is stuck there is waited for once.
 const settleWait = time.Second

@@ -37,7 +37,9 @@ type Member struct {
 	Scratch string   // a folder to make first, or ""
 	Secret  string   // to keep out of its output, or ""
 	Watch   []Sign
-	Guest   *Guest // or nil
+	// Forks names a program that would wait for ever for a child that has died, or is "".
+	Forks string
+	Guest *Guest // or nil
 }
 
 // A Sign shows that a process is up: it listens on a port, or has made a file.
@@ -51,6 +53,7 @@ type Up struct {
 	Key output.Key
 	Sign
 	Taken    bool // it is another program that listens
+	Crippled bool // a child of its Forks has died
 	Loopback bool // only the node itself can connect
 
 	GPUs []string // a guest's

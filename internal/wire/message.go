@@ -84,7 +84,8 @@ type Ready struct {
 	// The rest is for a [Group].
 	Selector   gpu.Set // which names the share's GPUs to a process
 	Interfaces []Interface
-	// Scratch is a private folder on the node's own disk, and Sockets one with a short path. They go when the agent does.
+	// Scratch is a private folder on the node's own disk, and Sockets one with a short path that is alike on all nodes.
+	// They go when the agent does.
 	Scratch, Sockets string
 }
 

@@ -1,0 +1,65 @@
+package group
+
+import (
+	"slices"
+	"time"
+
+	"berth/internal/job"
+	"berth/internal/sched"
+)
+
+func (s *start) giveUpOnLate() {
+	for _, m := range s.members {
+		if limit := s.Request.StartLimit; m.running() && !m.ready && m.failure == nil && !s.stopping && time.Since(m.sent) > limit {
+			reason := "it was not ready within "
+			if m.Guest != nil {
+				reason = s.launcher.name + " did not start it within "
+			}
+			s.failMember(m, exitFailed, reason+job.FormatDuration(limit), cause)
+			m.failure.Hint = "if it is only slow, raise --start-timeout"
+		}
+	}
+}
+
+// stallLimit allows for news of one event that comes by two ways.
+const stallLimit = 5 * time.Second
+
+// giveUpOnStall ends a group that would wait for ever, though nothing in it has failed.
+func (s *start) giveUpOnStall() {
+	act := s.stall()
+	switch {
+	case act == nil || s.stopping:
+		s.stalled = time.Time{}
+	case s.stalled.IsZero():
+		s.stalled = time.Now()
+	case time.Since(s.stalled) > stallLimit:
+		act()
+	}
+}
+
+// stall returns what to do about it, or nil if there is none.
+func (s *start) stall() func() {
+	copies, daemons := s.members[:len(s.plan.Copies)], s.members[len(s.plan.Copies):]
+	if l := s.launcher; l != nil {
+		switch {
+		case l.exited && slices.ContainsFunc(copies, func(m *member) bool { return !m.ready }):
+			return func() {
+				s.fail(&Failure{Who: l.name, Node: sched.ThisHost(), Reason: "it ended without starting every rank", Tail: l.tail.String(), Code: exitFailed, weight: cause})
+			}
+		case !l.exited && !slices.ContainsFunc(copies, func(m *member) bool { return m.held == nil }):
+			return func() {
+				s.Fleet.Warn("every rank has succeeded, but " + l.name + " has not ended, and is stopped")
+				s.stop(nil)
+			}
+		}
+		return nil
+	}
+	// A command that has shut its cluster down has ended the scheduler too.
+	working := func(m *member) bool { return m.Stage > 0 && m.running() }
+	if len(daemons) > 1 && daemons[0].running() && daemons[1].Stage > 0 && copies[0].running() && !slices.ContainsFunc(daemons, working) {
+		return func() {
+			s.failMember(daemons[len(daemons)-1], exitFailed, "it has ended, and no worker is left", cause)
+		}
+	}
+	return nil
+}
