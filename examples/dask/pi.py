@@ -3,6 +3,8 @@
 berth launch --for dask -- python pi.py
 """
 
+from __future__ import annotations
+
 import os
 import random
 from collections import Counter

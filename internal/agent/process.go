@@ -56,9 +56,6 @@ func (a *agent) execute(spec *wire.Spec, capture *capture, result *wire.Result) 
 
 	if spec.Member != nil {
 		go a.watch(spec, family)
-		if spec.Member.Forks != "" {
-			go a.watchForks(spec, family)
-		}
 	}
 	var timeout <-chan struct{}
 	if spec.Timeout > 0 {

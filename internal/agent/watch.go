@@ -13,10 +13,8 @@ import (
 func (a *agent) watch(spec *wire.Spec, family *proc.Family) {
 	awaited, doubted := slices.Clone(spec.Member.Watch), map[int]bool{}
 	for began := time.Now(); len(awaited) > 0; {
-		select {
-		case <-family.Exited():
+		if !family.Outlasts(min(max(time.Since(began)/20, 20*time.Millisecond), 2*time.Second)) {
 			return
-		case <-time.After(min(max(time.Since(began)/20, 20*time.Millisecond), 2*time.Second)):
 		}
 		awaited = slices.DeleteFunc(awaited, func(sign wire.Sign) bool {
 			up := &wire.Up{Key: spec.Key, Sign: sign}
@@ -38,22 +36,21 @@ func (a *agent) watch(spec *wire.Spec, family *proc.Family) {
 			return true
 		})
 	}
+	if spec.Member.Forks != "" {
+		a.watchForks(spec, family)
+	}
 }
 
-// watchForks reports a member that lives on, though a child that it needs has died.
+// watchForks reports a member that lives on without one of the processes that it had when it was ready.
 func (a *agent) watchForks(spec *wire.Spec, family *proc.Family) {
-	const every = 3 * time.Second
-	for before := []int(nil); ; {
-		select {
-		case <-family.Exited():
-			return
-		case <-time.After(every):
-		}
-		now := family.Unreaped(spec.Member.Forks)
-		if slices.ContainsFunc(now, func(pid int) bool { return slices.Contains(before, pid) }) {
+	const settle, every, patience = 500 * time.Millisecond, time.Second, 10 * time.Second
+	family.Outlasts(settle)
+	forks := family.Running(spec.Member.Forks)
+	for family.Outlasts(every) {
+		// At its proper end, the rest soon follow.
+		if slices.ContainsFunc(forks, func(id proc.ID) bool { return id.Life() == proc.Dead }) && family.Outlasts(patience) {
 			a.conn.Send(wire.Message{Up: &wire.Up{Key: spec.Key, Crippled: true}})
 			return
 		}
-		before = now
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"net"
 	"os"
 	"os/user"
@@ -62,6 +63,9 @@ run on your own machine, and the address to open there. With no argument it take
 }
 
 func (c *connection) run(ctx context.Context, args []string) error {
+	if c.local > math.MaxUint16 {
+		return fmt.Errorf("--local-port %d is past the highest port, %d", c.local, math.MaxUint16)
+	}
 	folder, err := c.findRun(ctx, args)
 	if err != nil {
 		return err
@@ -127,6 +131,8 @@ func (c *connection) await(ctx context.Context, folder journal.Folder) ([]framew
 		services, err := group.Services(folder)
 		late := slices.IndexFunc(services, func(s framework.Service) bool { return !s.Listening })
 		switch {
+		case !folder.Claimed(1):
+			return nil, diag.Errorf("berth launch has refused to start").Hint("berth logs says why")
 		case !going(&reader.State):
 			return nil, diag.Errorf("the run in %s has ended", folder).Hint("berth logs shows how")
 		case os.IsPermission(err):
@@ -171,8 +177,7 @@ func (c *connection) tunnel(ctx context.Context, s framework.Service, local int)
 }
 
 func answers(ctx context.Context, host string, port int) bool {
-	conn, err := (&net.Dialer{Timeout: 2 * time.Second}).DialContext(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(port)))
-	return err == nil && conn.Close() == nil
+	return group.Answers(ctx, net.JoinHostPort(host, strconv.Itoa(port)))
 }
 
 // thisLogin guesses how the user has come here. name ends in @, and port is "" for the usual one.

@@ -16,8 +16,8 @@ import (
 // dask starts a scheduler and a worker for each GPU, which admit only the holders of a key made for the run.
 type dask struct{}
 
-//go:embed dask_joined.py
-var daskJoined []byte
+//go:embed dask_preload.py
+var daskPreload []byte
 
 func (dask) Traits() Traits {
 	return Traits{Name: "dask", Worker: "dask worker", Scratch: true, Crowds: true}
@@ -34,12 +34,14 @@ func (d dask) Plan(p *Plan) error {
 	}
 	port, dashboard := p.Head.Port(), p.Head.Port()
 	address := "tls://" + hostPort(p.Head.Address, port)
+	preload := p.file("berth_preload.py", daskPreload)
 	// The dashboard has no password, so it stays on its node.
-	s := p.onHead("the dask scheduler", "scheduler", append(scheduler, "--host", address, "--dashboard-address", hostPort("127.0.0.1", dashboard))...)
+	s := p.onHead("the dask scheduler", "scheduler", append(scheduler, "--host", address, "--preload", preload, "--dashboard-address", hostPort("127.0.0.1", dashboard))...)
 	s.Ready, p.Daemons = listens(port), []*Process{s}
+	p.suggest(s, "DASK_TEMPORARY_DIRECTORY="+p.Head.Scratch)
 	p.serve(s, "dask-dashboard", dashboard, "/status")
 
-	preload, cuda := p.file("berth_joined.py", daskJoined), proc.Which(p.Allocation.Env, "dask-cuda-worker")
+	cuda := proc.Which(p.Allocation.Env, "dask-cuda-worker")
 	for _, r := range p.Ranks {
 		argv := slices.Concat(worker, []string{"--nthreads", fmt.Sprint(max(1, len(r.Cores)))})
 		if cuda != "" && r.Node.Selector.Vendor == gpu.NVIDIA && len(r.GPUs) == 1 && !p.seesAll() {

@@ -134,6 +134,10 @@ func (r *Request) Vet() error {
 		return diag.Errorf("the command's first word is empty").Hint("a variable there may not be set")
 	case program == "torchrun" && t.Name != "", slices.Contains([]string{"srun", "mpirun", "mpiexec", "jsrun"}, program):
 		return diag.Errorf("%s is a launcher itself, and berth launch takes its place", program).Hint("give only the program that it would start")
+	case t.Name != "" && (slices.Contains(r.Command, "torch.distributed.run") || slices.Contains(r.Command, "torch.distributed.launch")):
+		return diag.Errorf("that module is torchrun, and berth launch takes its place").Hint("give only python and the script")
+	case t.Guests && slices.Contains(r.Command, ":"):
+		return diag.Errorf("MPI's launchers take a lone : for the start of another program").Hint("put the command in a script")
 	case t.Alone && r.Shape() != "" && t.Name == "":
 		return diag.Errorf("with --expose the command runs once, on all of the first node, unless ranks are counted").Hint("add --ranks 1")
 	case t.Alone && r.Shape() != "":

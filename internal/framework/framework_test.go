@@ -184,7 +184,9 @@ func TestRefusals(t *testing.T) {
 		{"mpi", framework.Request{Ask: func(...string) string { return "" }}, "is not the launcher of"},
 		{"mpi", framework.Request{Launcher: []string{"srun"}}, "srun cannot be used from here"},
 		{"jupyter", framework.Request{Command: []string{"--IdentityProvider.token="}}, "berth chooses"},
-		{"jupyter", framework.Request{Command: []string{"python"}}, "python is none"},
+		{"jupyter", framework.Request{Command: []string{"python"}}, "python does not"},
+		{"torch", framework.Request{Command: []string{"python", "-m", "torch.distributed.run", "a.py"}}, "that module is torchrun"},
+		{"mpi", framework.Request{Command: []string{"echo", ":"}}, "a lone :"},
 	} {
 		if _, err := planOf(c.request, c.name, gpu.NVIDIA, env, 2, 1); !strings.Contains(fmt.Sprint(err), c.want) {
 			t.Errorf("%s: got %v, want %q", c.name, err, c.want)

@@ -19,7 +19,7 @@ func (jupyter) Traits() Traits {
 func (jupyter) Plan(p *Plan) error {
 	switch {
 	case !slices.ContainsFunc(p.Command, func(word string) bool { return strings.Contains(word, "jupyter") }):
-		return diag.Errorf("with --for jupyter the command is the server, and %s is none", p.Command[0]).
+		return diag.Errorf("with --for jupyter the command must start a Jupyter server, and %s does not", p.Command[0]).
 			Hint("leave it out, or give only JupyterLab's options, as in: -- --notebook-dir work")
 	case p.gives("--port", "--ServerApp.port", "--ServerApp.token", "--IdentityProvider.token", "--NotebookApp.token"):
 		return diag.Errorf("berth chooses the server's port and token").Hint("leave them out; berth connect prints them")

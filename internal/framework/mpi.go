@@ -59,12 +59,12 @@ func (m mpi) Plan(p *Plan) error {
 
 // choose prefers the scheduler's own launcher, if that is known to suit the MPI on PATH.
 func (mpi) choose(p *Plan) ([]string, error) {
-	if p.Launcher != nil {
-		return p.Launcher, nil
-	}
 	parallel := p.Allocation.Parallel
 	mpirun, err := p.find("mpirun", "mpiexec")
+	chosen := p.Launcher
 	switch {
+	case chosen != nil && !slices.Equal(chosen, []string{parallel.Own}):
+		return chosen, nil
 	case parallel.Own == "":
 		return []string{mpirun}, err
 	case err != nil:
@@ -72,8 +72,10 @@ func (mpi) choose(p *Plan) ([]string, error) {
 	}
 	if options, ok := parallel.Prefer(isOpenMPI(p.Ask(mpirun, "--version"))); ok {
 		return append([]string{parallel.Own}, options...), nil
+	} else if chosen == nil {
+		chosen = []string{mpirun}
 	}
-	return []string{mpirun}, nil
+	return chosen, nil
 }
 
 func isOpenMPI(version string) bool {

@@ -56,8 +56,9 @@ func (w westpa) Plan(p *Plan) error {
 	}
 	for _, c := range p.Processes() {
 		c.set("WM_WORK_MANAGER", "zmq", "WM_ZMQ_COMM_MODE", "ipc")
-		// A worker learns of tasks at the master's next beat. Each side's patience is a beat times the factor.
-		p.suggest(c, "WEST_SIM_ROOT="+p.Dir, "WM_ZMQ_MASTER_HEARTBEAT=2", "WM_ZMQ_WORKER_HEARTBEAT=2", "WM_ZMQ_TIMEOUT_FACTOR=100",
+		// A worker learns of tasks at the master's next beat. Each side's patience is a beat times the factor, and
+		// a worker is silent for as long as a segment takes, so it is left to berth to notice a dead one.
+		p.suggest(c, "WEST_SIM_ROOT="+p.Dir, "WM_ZMQ_MASTER_HEARTBEAT=2", "WM_ZMQ_WORKER_HEARTBEAT=86400", "WM_ZMQ_TIMEOUT_FACTOR=100",
 			fmt.Sprint("WM_ZMQ_STARTUP_TIMEOUT=", 2*p.StartLimit.Seconds()))
 	}
 	w.lookAtScripts(p)

@@ -3,6 +3,7 @@ package group
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -97,8 +98,14 @@ func (s *start) failMember(m *member, code int, reason string, w weight) {
 	case blamesPeer().MatchString(f.Tail) && (bySignal < 0 || bySignal == syscall.SIGABRT):
 		f.weight = echo
 	}
-	if blamesPort().MatchString(f.Tail) {
+	switch program := m.Argv[0]; {
+	case blamesPort().MatchString(f.Tail):
 		f.Hint = newPorts
+	case !strings.Contains(f.Tail, "cannot run "+program):
+	case strings.HasSuffix(program, ".py") && !strings.Contains(program, " "):
+		f.Hint = "write python before the script"
+	case strings.ContainsAny(program, " ="):
+		f.Hint = "no shell reads the command; leave out the quotes, or start it with env or bash -c"
 	}
 	s.fail(f)
 }

@@ -106,6 +106,7 @@ type start struct {
 	failures []*Failure
 	decide   <-chan time.Time // when the first failure can wait no longer for a better one
 	stalled  time.Time        // since when the group has had no way to end by itself, or zero
+	warned   bool
 	stopping bool
 	cause    *Failure
 	stopped  error

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -62,4 +63,16 @@ func (s *start) stall() func() {
 		}
 	}
 	return nil
+}
+
+// warnOfLeaver can do no more than that, as one rank often works on alone at the end.
+func (s *start) warnOfLeaver() {
+	const patience = 30 * time.Second
+	copies := s.members[:len(s.plan.Copies)]
+	i := slices.IndexFunc(copies, func(m *member) bool { return m.held != nil && time.Since(m.left) > patience })
+	running := len(slices.DeleteFunc(slices.Clone(copies), func(m *member) bool { return !m.running() }))
+	if i >= 0 && 2*running >= len(copies) && !s.stopping && !s.warned {
+		s.warned = true
+		s.Fleet.Warn(fmt.Sprintf("%s on %s ended with 0 over %s ago; if the others wait for it, they will do so for ever", copies[i].Name, copies[i].Node.Name, patience))
+	}
 }

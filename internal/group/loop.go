@@ -63,6 +63,7 @@ func (s *start) loop(ctx context.Context) {
 			}
 			s.giveUpOnLate()
 			s.giveUpOnStall()
+			s.warnOfLeaver()
 		}
 	}
 }
@@ -114,7 +115,7 @@ func (s *start) send(due []*member) {
 func (s *start) handle(e coord.Event) {
 	switch {
 	case e.Said != "":
-		if s.launcher.tail.Add([]byte(e.Said + "\n")); s.failures == nil && !s.stopping {
+		if s.launcher.tail.Add([]byte(e.Said + "\n")); !s.stopping && (s.failures == nil || s.likeliest().weight == echo) {
 			s.Watcher.Say(e.Said)
 		}
 	case e.Exited != nil:
@@ -190,6 +191,9 @@ func (s *start) finish(m *member, r *wire.Result) {
 	case r.Stopped && !s.stopping:
 		s.failMember(m, cmp.Or(r.Exit, exitFailed), "it was stopped", echo)
 	case r.Felled:
+		if !s.stopping && len(s.failures) <= 1 && (s.failures == nil || early) { // the launcher is ending them all, and may yet say why
+			s.decide = time.After(2 * decideAfter)
+		}
 		s.failMember(m, cmp.Or(r.Exit, exitFailed), "its launcher ended it", echo)
 	case r.Exit != 0:
 		s.failMember(m, r.Exit, coord.HowEnded(r.Exit, syscall.Signal(r.Signal)), cause)

@@ -22,6 +22,7 @@ type member struct {
 
 	sent         time.Time // zero until then
 	ready, ended bool
+	left         time.Time // when it succeeded
 	tail         output.Tail
 	recent       [2][]byte // the end of each stream, as a sign may come in two parts
 	confessed    bool      // it has printed its FailsWith
@@ -106,7 +107,7 @@ func (s *start) conclude(m *member, e journal.Event) {
 	case m.failure != nil && s.stopped == nil: // a scheduler signals all of a job's processes at once
 		e.State, e.Reason, e.Tail = journal.Failed, m.failure.Reason, m.tail.String()
 	case e.State == journal.Succeeded || served:
-		e.State, e.Reason, e.Tail, m.held = journal.Succeeded, "", "", &e
+		e.State, e.Reason, e.Tail, m.held, m.left = journal.Succeeded, "", "", &e, time.Now()
 		return
 	case e.State == journal.Failed: // in the midst of the stop
 		e.State = journal.Unfinished

@@ -12,12 +12,14 @@ import (
 	"maps"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"berth/internal/coord"
 	"berth/internal/diag"
+	"berth/internal/framework"
 	"berth/internal/journal"
 	"berth/internal/proc"
 )
@@ -62,20 +64,25 @@ func (s *start) claimOn(ctx context.Context, text []byte) error {
 	if theirs.Run == s.tenure.Folder.Under(s.Fleet.Dir) {
 		return nil
 	}
+	_, address, _ := strings.Cut(theirs.Address, "://")
 	if state, err := theirs.Run.Load(); err == nil && theirs.Run != "" && theirs.Run.Claimed(1) {
 		if _, life := coord.Holder(theirs.Run, state, s.Judge); life == proc.Dead {
 			return nil
 		}
-		return fmt.Errorf("it belongs to the run in %s", theirs.Run)
+		// Its job may outlive it, so a server that has once listened must still do so.
+		if services, _ := Services(theirs.Run); !slices.ContainsFunc(services, func(its framework.Service) bool { return its.Listening }) || Answers(ctx, address) {
+			return fmt.Errorf("it belongs to the run in %s", theirs.Run)
+		}
+	} else if Answers(ctx, address) {
+		return fmt.Errorf("it belongs to a cluster that still answers at %s", address)
 	}
-	const patience = 3 * time.Second
-	_, address, _ := strings.Cut(theirs.Address, "://")
-	conn, err := (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp", address)
-	if err != nil {
-		return nil
-	}
-	_ = conn.Close()
-	return fmt.Errorf("it belongs to a cluster that still answers at %s", address)
+	return nil
+}
+
+// Answers reports whether something takes a connection at HOST:PORT.
+func Answers(ctx context.Context, address string) bool {
+	conn, err := (&net.Dialer{Timeout: 3 * time.Second}).DialContext(ctx, "tcp", address)
+	return err == nil && conn.Close() == nil
 }
 
 func create(name string, data []byte) error {

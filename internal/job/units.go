@@ -104,7 +104,7 @@ func ParseDuration(s string) (time.Duration, error) {
 // FormatDuration gives d to the precision that a person wants, in a form that ParseDuration reads.
 func FormatDuration(d time.Duration) string {
 	if d < 10*time.Second {
-		return strconv.FormatFloat(d.Round(10*time.Millisecond).Seconds(), 'f', -1, 64) + "s"
+		return strconv.FormatFloat(float64(d.Round(10*time.Millisecond).Milliseconds())/1000, 'f', -1, 64) + "s"
 	}
 	switch s := int64(d.Round(time.Second).Seconds()); {
 	case s < 60:

@@ -25,6 +25,16 @@ type Family struct {
 // Exited is closed when the command itself has ended. Its descendants may live on.
 func (f *Family) Exited() <-chan struct{} { return f.exited }
 
+// Outlasts waits for d, and reports whether the command itself still runs.
+func (f *Family) Outlasts(d time.Duration) bool {
+	select {
+	case <-f.exited:
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
 // Status returns the command's exit code, which is 128+N for signal N, and that signal or 0. A
 // command that has not ended, since even SIGKILL could not end it, counts as killed.
 func (f *Family) Status() (code int, signal syscall.Signal) {
@@ -91,20 +101,15 @@ func (f *Family) members() []int {
 	return withDescendants(roots)
 }
 
-// Unreaped lists the members that have ended unnoticed by a parent that has program in its command line.
-func (f *Family) Unreaped(program string) (pids []int) {
+// Running lists the members that have a program in their command line.
+func (f *Family) Running(program string) (ids []ID) {
 	for _, pid := range f.members() {
 		line, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cmdline")
-		if !slices.ContainsFunc(strings.Split(string(line), "\x00"), func(word string) bool { return filepath.Base(word) == program }) {
-			continue
-		}
-		for _, child := range childLister()(pid) {
-			if s, err := readStat(child); err == nil && s.zombie {
-				pids = append(pids, child)
-			}
+		if slices.ContainsFunc(strings.Split(string(line), "\x00"), func(word string) bool { return filepath.Base(word) == program }) {
+			ids = append(ids, Identify(pid))
 		}
 	}
-	return pids
+	return ids
 }
 
 // settleWait bounds the wait for a process to get through an exec or its exit, during which it shows

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"berth/internal/diag"
@@ -14,6 +13,7 @@ import (
 	"berth/internal/hostlist"
 	"berth/internal/journal"
 	"berth/internal/output"
+	"berth/internal/shell"
 )
 
 // GroupView shows a group's output as it comes, in whole lines.
@@ -79,10 +79,7 @@ func Starting(p *framework.Plan, verb string) string {
 		}
 	}
 	where += " (" + gpusOrNone(len(gpus)) + ")"
-	program := p.Command[0]
-	if len(p.Command) > 1 && !strings.HasPrefix(p.Command[1], "-") {
-		program += " " + diag.Clip(p.Command[1], 60)
-	}
+	program := diag.Clip(shell.Join(p.Command), 50)
 	switch worker := p.Traits().Worker; {
 	case worker != "":
 		return fmt.Sprintf("%s %s on %s, and 1 copy of %s", verb, diag.Count(len(p.Ranks), worker), where, program)
