@@ -5,9 +5,12 @@ import (
 	"slices"
 	"time"
 
+	"berth/internal/output"
 	"berth/internal/proc"
 	"berth/internal/wire"
 )
+
+const forksSettle = 500 * time.Millisecond
 
 // watch reports each of a member's signs when it comes.
 func (a *agent) watch(spec *wire.Spec, family *proc.Family) {
@@ -32,24 +35,22 @@ func (a *agent) watch(spec *wire.Spec, family *proc.Family) {
 				}
 				up.Loopback = !slices.ContainsFunc(own, func(l proc.Listener) bool { return !l.Loopback })
 			}
+			if spec.Member.Forks != "" && family.Outlasts(forksSettle) { // before it is given work, for which it may fork more
+				go a.watchForks(spec.Key, family, family.Running(spec.Member.Forks))
+			}
 			a.conn.Send(wire.Message{Up: up})
 			return true
 		})
 	}
-	if spec.Member.Forks != "" {
-		a.watchForks(spec, family)
-	}
 }
 
 // watchForks reports a member that lives on without one of the processes that it had when it was ready.
-func (a *agent) watchForks(spec *wire.Spec, family *proc.Family) {
-	const settle, every, patience = 500 * time.Millisecond, time.Second, 10 * time.Second
-	family.Outlasts(settle)
-	forks := family.Running(spec.Member.Forks)
+func (a *agent) watchForks(key output.Key, family *proc.Family, forks []proc.ID) {
+	const every, patience = time.Second, 10 * time.Second
 	for family.Outlasts(every) {
 		// At its proper end, the rest soon follow.
 		if slices.ContainsFunc(forks, func(id proc.ID) bool { return id.Life() == proc.Dead }) && family.Outlasts(patience) {
-			a.conn.Send(wire.Message{Up: &wire.Up{Key: spec.Key, Crippled: true}})
+			a.conn.Send(wire.Message{Up: &wire.Up{Key: key, Crippled: true}})
 			return
 		}
 	}

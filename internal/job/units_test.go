@@ -56,6 +56,7 @@ func TestFormats(t *testing.T) {
 		{(2000 * TiB).String(), "2000T"},
 		{FormatDuration(0), "0s"},
 		{FormatDuration(1234 * time.Millisecond), "1.23s"},
+		{FormatDuration(4810 * time.Millisecond), "4.81s"},
 		{FormatDuration(42400 * time.Millisecond), "42s"},
 		{FormatDuration(59600 * time.Millisecond), "1m00s"},
 		{FormatDuration(49*time.Hour + 5*time.Minute), "49h05m"},
