@@ -6,8 +6,9 @@ import asyncio
 import contextlib
 import os
 import ssl
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any
 
 CPUS = os.sched_getaffinity(0)
 tasks: list[asyncio.Future[None]] = []  # the event loop would not keep them alive
