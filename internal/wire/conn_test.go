@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"berth/internal/bind"
+	"berth/internal/gpu"
 	"berth/internal/job"
 	"berth/internal/output"
 	"berth/internal/topo"
@@ -77,7 +78,7 @@ func TestMessagesArriveAsTheyWereSent(t *testing.T) {
 		{Bye: true},
 	}
 	open(t, here, patient).Send(want...)
-	if diff := cmp.Diff(want, receive(t, open(t, there, patient), len(want))); diff != "" {
+	if diff := cmp.Diff(want, receive(t, open(t, there, patient), len(want)), cmp.AllowUnexported(gpu.Set{})); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
