@@ -26,7 +26,7 @@ func Replace(path string, data []byte) error {
 	if !info.Mode().IsRegular() {
 		return errors.New("it is not a plain file")
 	}
-	err = write(path, data, func(temp *os.File) error {
+	err = write(path, data, os.Rename, func(temp *os.File) error {
 		owner := info.Sys().(*syscall.Stat_t)
 		_ = temp.Chown(int(owner.Uid), int(owner.Gid))
 		return cmp.Or(temp.Chmod(info.Mode()), temp.Sync())
@@ -42,13 +42,27 @@ func Replace(path string, data []byte) error {
 	return nil
 }
 
+// Create makes a file that must be new.
+func Create(path string, data []byte, mode os.FileMode) error {
+	return write(path, data, nameAnew, func(temp *os.File) error { return cmp.Or(temp.Chmod(mode), temp.Sync()) })
+}
+
+// nameAnew tries both ways not to replace a file, as a file system may lack either.
+func nameAnew(from, to string) error {
+	err := unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE)
+	if err != nil && !errors.Is(err, os.ErrExist) {
+		return os.Link(from, to)
+	}
+	return err
+}
+
 // SaveJSON makes or replaces a private file, so that a reader finds all of it or none.
 func SaveJSON(path string, v any) error {
 	data, err := json.Marshal(v)
 	if err != nil {
 		return err
 	}
-	return write(path, append(data, '\n'), func(*os.File) error { return nil })
+	return write(path, append(data, '\n'), os.Rename, func(*os.File) error { return nil })
 }
 
 // LoadJSON reads what [SaveJSON] wrote.
@@ -60,7 +74,7 @@ func LoadJSON(path string, into any) error {
 	return json.Unmarshal(data, into)
 }
 
-func write(path string, data []byte, finish func(*os.File) error) error {
+func write(path string, data []byte, name func(from, to string) error, finish func(*os.File) error) error {
 	temp, err := os.CreateTemp(filepath.Dir(path), ".berth-*")
 	if err != nil {
 		return err
@@ -70,5 +84,5 @@ func write(path string, data []byte, finish func(*os.File) error) error {
 	if err = cmp.Or(err, finish(temp), temp.Close()); err != nil {
 		return err
 	}
-	return os.Rename(temp.Name(), path)
+	return name(temp.Name(), path)
 }

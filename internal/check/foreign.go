@@ -18,7 +18,7 @@ func (in *inspection) checkOtherDirectives(lines map[*dialect.Dialect][]script.L
 			where = in.Site.Name + " runs"
 		}
 		in.Add(diag.Broken, "other-scheduler", own[0].Span, "these are directives of %s, and %s %s", in.dialect.Title, where, target.Title).
-			Hint("rewrite them as %s lines; --site none checks the script for its own scheduler", target.Keyword)
+			Hint("berth convert --to %s rewrites the script; --site none checks it for its own scheduler", target.Name)
 	}
 	for _, other := range in.Dialects {
 		if other == in.dialect || len(lines[other]) == 0 {
@@ -64,7 +64,7 @@ func (in *inspection) checkLeftovers(body *script.Body, other *dialect.Dialect) 
 		return // the script asks which scheduler it is under
 	}
 	// A file that is sourced may supply them.
-	sure := in.dialect != in.Portable && !slices.ContainsFunc(body.Commands, in.sourcesUnknown)
+	sure := in.dialect != in.Portable && !slices.ContainsFunc(body.Commands, func(c *script.Command) bool { return SourcesUnknown(in.File, c) })
 	said := map[string]bool{}
 	for _, u := range uses {
 		if u.Guarded || said[u.Name] || len(in.Findings) > dialect.MostFindings {
@@ -94,17 +94,20 @@ func (in *inspection) checkLeftovers(body *script.Body, other *dialect.Dialect) 
 
 // ownVariable returns the script's own dialect's name for another's variable, or "".
 func (in *inspection) ownVariable(other *dialect.Dialect, name string) string {
+	if meaning, local := other.Porting.Local[name]; local && meaning == dialect.ArrayIndex {
+		return in.dialect.Spelling[meaning][0]
+	}
 	for meaning, names := range other.Spelling {
-		if own := in.dialect.Spelling[meaning]; own != nil && slices.Contains(names, name) && meaning != dialect.Hosts {
+		if own := in.dialect.Spelling[meaning]; own != nil && slices.Contains(names, name) && meaning <= dialect.ArrayIndex {
 			return own[0]
 		}
 	}
 	return ""
 }
 
-// sourcesUnknown reports whether a command reads a file that is none of those that usually set software up.
-func (in *inspection) sourcesUnknown(c *script.Command) bool {
+// SourcesUnknown reports whether a command reads a file that is none of those that usually set software up.
+func SourcesUnknown(f *script.File, c *script.Command) bool {
 	return c.Is("source", ".") && !slices.ContainsFunc([]string{"activate", "conda", "bashrc", "profile", "odules", "setvars"}, func(usual string) bool {
-		return strings.Contains(in.File.At(c.Span), usual)
+		return strings.Contains(f.At(c.Span), usual)
 	})
 }

@@ -82,7 +82,7 @@ func (in *inspection) checkSpread(body *script.Body) {
 		return
 	}
 	unseen := slices.ContainsFunc(body.Commands, func(c *script.Command) bool {
-		return c.Words[0].Open || c.Is("bash", "sh", "eval") || strings.HasSuffix(c.Program(), ".sh") || in.sourcesUnknown(c)
+		return c.Words[0].Open || c.Is("bash", "sh", "eval") || strings.HasSuffix(c.Program(), ".sh") || SourcesUnknown(in.File, c)
 	})
 	for _, c := range body.Commands {
 		count, given := torchOption(c, "--nnodes")

@@ -62,7 +62,7 @@ func (a *app) root() *cobra.Command {
   berth check job.sh
 
 berth submits and follows jobs on Slurm, PBS, LSF and a workstation, packs tasks on all their GPUs, and
-checks and prices batch scripts.`,
+checks, prices and converts batch scripts.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		Args:          cobra.ArbitraryArgs,
@@ -84,7 +84,7 @@ checks and prices batch scripts.`,
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "put only JSON on standard output")
 	root.PersistentFlags().StringVar(&a.scheduler, "scheduler", "", "use `NAME` (slurm, pbs, lsf or local) in place of the one detected")
 	root.PersistentFlags().StringVar(&a.site, "site", "", "use the profile of the cluster with this `NAME`, or in this file, or none, in place of the one recognised")
-	root.AddCommand(a.runCommand(), a.launchCommand(), a.execCommand(), a.infoCommand(), a.checkCommand(), a.submitCommand(), a.shellCommand(),
+	root.AddCommand(a.runCommand(), a.launchCommand(), a.execCommand(), a.infoCommand(), a.checkCommand(), a.convertCommand(), a.submitCommand(), a.shellCommand(),
 		a.statusCommand(), a.logsCommand(), a.waitCommand(), a.cancelCommand(), a.connectCommand(),
 		a.siteCommand(), a.topoCommand(), a.bindCommand(), a.maskCommand(),
 		a.agentCommand(), a.jobCommand(), a.localRunnerCommand())

@@ -36,8 +36,9 @@ import (
 // ordering is the asking for a job, by berth submit or berth shell.
 type ordering struct {
 	*desk
-	given [][2]string
-	force bool
+	given    [][2]string
+	force    bool
+	fromSite string
 
 	flags, defaults job.Request
 	dir             string

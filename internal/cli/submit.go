@@ -48,7 +48,8 @@ func (a *app) submitCommand() *cobra.Command {
   berth submit --time 4h job.sh
 
 Fits the request to the site, checks and prices it, and prints the job's id. A script may give these
-flags in #BERTH lines. One with the scheduler's own directives goes through unchanged, but for the flags.`,
+flags in #BERTH lines. One with the scheduler's own directives goes through unchanged, but for the flags,
+and one with another scheduler's is converted.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			work, err := a.readWork(args, cmd.ArgsLenAtDash())
@@ -79,6 +80,7 @@ flags in #BERTH lines. One with the scheduler's own directives goes through unch
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	o.addFlags(cmd, true)
+	fromSiteFlag(cmd, &o.fromSite)
 	flags.BoolVar(&dryRun, "dry-run", false, "print the script for the scheduler, and submit nothing")
 	flags.BoolVar(&wait, "wait", false, "wait for the job, and end with its exit code")
 	return cmd
@@ -105,13 +107,17 @@ func (o *ordering) pack(ctx context.Context, w submit.Work) (*parcel, error) {
 		return o.packPortable(ctx, job.Request{}, w)
 	}
 	has := func(d *dialect.Dialect) bool { return dialect.LinesOf(w.Script, d) != nil }
-	switch other := slices.IndexFunc(dialects, has); {
-	case has(berth.Dialect) || other < 0:
+	switch {
+	case has(berth.Dialect) || !slices.ContainsFunc(dialects, has):
 	case has(o.dialect):
 		return o.packNative(ctx, w)
 	default:
-		return nil, diag.Errorf("%s has directives of %s, and jobs here go to %s", w.Script.Name, dialects[other].Title, o.title()).
-			Hint("write them as #BERTH lines, which work anywhere; berth submit --help lists the options")
+		converted, err := o.convertForeign(w)
+		if err != nil {
+			return nil, err
+		} else if w = converted; !o.isLocal() {
+			return o.packNative(ctx, w)
+		}
 	}
 	// The request is held against the site once it has been fitted.
 	c := checkerFor(nil)

@@ -41,19 +41,8 @@ type Dialect struct {
 	Says       map[Field][]string
 	Cumulative []string
 	Ways
+	Porting Porting
 }
-
-// Meaning is what a job's variable tells.
-type Meaning int
-
-// The meanings that dialects have in common.
-const (
-	JobID Meaning = iota
-	JobName
-	SubmitDir
-	ArrayIndex
-	Hosts
-)
 
 // Facts are what a site adds to a dialect. Each is zero where it is not known.
 type Facts struct {

@@ -24,6 +24,7 @@ type Body struct {
 	Whole   bool
 	Trouble *diag.Finding
 
+	tree     []*syntax.Stmt
 	assigned map[string]bool
 }
 
@@ -52,6 +53,7 @@ type Command struct {
 	Words   []Word
 	Exec    bool     // it replaces the shell
 	Alone   bool     // it is a whole statement at the top level, with nothing before its program
+	Fed     bool     // its input is a file, a here-document or a pipe
 	PipedTo *Command // or nil
 }
 
@@ -119,7 +121,7 @@ func (f *File) readBody() *Body {
 			case err != nil:
 				b.Whole, b.Trouble = false, f.syntaxTrouble(err)
 			default:
-				w.top = append(w.top, stmt)
+				b.tree = append(b.tree, stmt)
 			}
 		}
 		w.walk() // only now, as a statement is handed over before its here-document has been read

@@ -13,23 +13,17 @@ import (
 type walker struct {
 	*Body
 	file   *File
-	top    []*syntax.Stmt
 	values map[string]string
 }
 
 // longestValue keeps a script that doubles a variable again and again from filling memory.
 const longestValue = 4096
 
-func (w *walker) span(node syntax.Node) diag.Span {
-	end := min(int(node.End().Offset()), len(w.file.Text))
-	return diag.Span{Start: min(int(node.Pos().Offset()), end), End: end}
-}
-
 func (w *walker) walk() {
-	for _, stmt := range w.top {
+	for _, stmt := range w.tree {
 		c := w.stmt(stmt, Context{})
 		if call, ok := stmt.Cmd.(*syntax.CallExpr); ok && c != nil && !stmt.Negated {
-			c.Alone = w.span(call).Start == c.Words[0].Start
+			c.Alone = w.file.span(call).Start == c.Words[0].Start
 		}
 	}
 }
@@ -61,6 +55,9 @@ func (w *walker) stmt(stmt *syntax.Stmt, ctx Context) (last *Command) {
 			w.stmt(cmd.Y, maybe)
 		} else if last = w.stmt(cmd.Y, ctx); first != nil {
 			first.PipedTo = last
+		}
+		if last != nil && cmd.Op == syntax.Pipe {
+			last.Fed = true
 		}
 	case *syntax.Block:
 		w.stmts(cmd.Stmts, ctx)
@@ -104,7 +101,10 @@ func (w *walker) stmt(stmt *syntax.Stmt, ctx Context) (last *Command) {
 	}
 	for _, r := range stmt.Redirs {
 		if r.Hdoc != nil {
-			w.Data = append(w.Data, w.span(r.Hdoc))
+			w.Data = append(w.Data, w.file.span(r.Hdoc))
+		}
+		if last != nil && strings.HasPrefix(r.Op.String(), "<") && r.Word.Lit() != "/dev/null" {
+			last.Fed = true
 		}
 		w.scan(r, ctx, last)
 	}
@@ -144,7 +144,7 @@ func (w *walker) assign(a *syntax.Assign, ctx Context, lasts bool) {
 	if w.scan(a, ctx, nil); a.Name == nil || a.Naked {
 		return
 	}
-	name, value := a.Name.Value, Word{Span: w.span(a), Open: a.Array != nil || a.Index != nil}
+	name, value := a.Name.Value, Word{Span: w.file.span(a), Open: a.Array != nil || a.Index != nil}
 	if a.Value != nil {
 		value = w.word(a.Value)
 	}
@@ -152,7 +152,7 @@ func (w *walker) assign(a *syntax.Assign, ctx Context, lasts bool) {
 	if a.Append {
 		value.Text, value.Open = before+value.Text, value.Open || !known
 	}
-	w.Assignments = append(w.Assignments, Assignment{ctx, w.span(a), name, value})
+	w.Assignments = append(w.Assignments, Assignment{ctx, w.file.span(a), name, value})
 	if w.assigned[name] = true; lasts {
 		delete(w.values, name)
 		if !value.Open && !ctx.Conditional && !ctx.InLoop && !ctx.Captured && len(value.Text) <= longestValue {
@@ -162,7 +162,7 @@ func (w *walker) assign(a *syntax.Assign, ctx Context, lasts bool) {
 }
 
 func (w *walker) call(call *syntax.CallExpr, ctx Context) *Command {
-	c := &Command{Context: ctx, Span: w.span(call)}
+	c := &Command{Context: ctx, Span: w.file.span(call)}
 	for _, arg := range call.Args {
 		word := w.word(arg)
 		if _, bare := arg.Parts[0].(*syntax.ParamExp); !bare || len(arg.Parts) > 1 || word.Open {
@@ -202,7 +202,7 @@ func (w *walker) call(call *syntax.CallExpr, ctx Context) *Command {
 }
 
 func (w *walker) word(node *syntax.Word) Word {
-	word := Word{Span: w.span(node)}
+	word := Word{Span: w.file.span(node)}
 	var text strings.Builder
 	var add func(parts []syntax.WordPart)
 	add = func(parts []syntax.WordPart) {
@@ -224,7 +224,7 @@ func (w *walker) word(node *syntax.Word) Word {
 				}
 			}
 			word.Open = true
-			text.WriteString(diag.Clip(w.file.At(w.span(part)), longestValue))
+			text.WriteString(diag.Clip(w.file.At(w.file.span(part)), longestValue))
 		}
 	}
 	add(node.Parts)
@@ -233,7 +233,7 @@ func (w *walker) word(node *syntax.Word) Word {
 }
 
 func (w *walker) valueOf(p *syntax.ParamExp) (string, bool) {
-	if p.Param == nil || !p.Short && w.file.At(w.span(p)) != "${"+p.Param.Value+"}" {
+	if p.Param == nil || !p.Short && w.file.At(w.file.span(p)) != "${"+p.Param.Value+"}" {
 		return "", false
 	}
 	value, known := w.values[p.Param.Value]
@@ -256,15 +256,15 @@ func (w *walker) scan(node syntax.Node, ctx Context, in *Command) {
 			w.stmts(node.Stmts, inner)
 			return false
 		case *syntax.SglQuoted, *syntax.DblQuoted:
-			if at := w.span(node); strings.Contains(w.file.At(at), "\n") {
+			if at := w.file.span(node); strings.Contains(w.file.At(at), "\n") {
 				w.Data = append(w.Data, at)
 			}
 		case *syntax.ArithmExp, *syntax.ArithmCmd:
-			if !arithmetic.Contains(w.span(node)) {
-				arithmetic = w.span(node)
+			if !arithmetic.Contains(w.file.span(node)) {
+				arithmetic = w.file.span(node)
 			}
 		case *syntax.Word:
-			if at := w.span(node); arithmetic.Contains(at) && syntax.ValidName(node.Lit()) {
+			if at := w.file.span(node); arithmetic.Contains(at) && syntax.ValidName(node.Lit()) {
 				w.Uses = append(w.Uses, Use{Context: ctx, Span: at, Name: node.Lit(), In: in})
 			}
 		case *syntax.ParamExp:
@@ -272,7 +272,7 @@ func (w *walker) scan(node syntax.Node, ctx Context, in *Command) {
 				break
 			}
 			guarded := node.Exp != nil && strings.ContainsAny(node.Exp.Op.String(), "-+=")
-			w.Uses = append(w.Uses, Use{ctx, w.span(node), node.Param.Value, guarded, in})
+			w.Uses = append(w.Uses, Use{ctx, w.file.span(node), node.Param.Value, guarded, in})
 			if guarded { // what stands in for it is used only then
 				ctx.InTest = true
 			}

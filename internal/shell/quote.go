@@ -72,3 +72,21 @@ func isPlain(r rune) bool {
 	}
 	return r != utf8.RuneError && !unicode.IsControl(r)
 }
+
+// Braces spells a rising list as bash's words, with a range for each even stretch.
+func Braces(list []int) string {
+	var words []string
+	for len(list) > 0 {
+		n := min(2, len(list))
+		for n < len(list) && list[n]-list[n-1] == list[1]-list[0] {
+			n++
+		}
+		if n < 3 {
+			words, list = append(words, fmt.Sprint(list[0])), list[1:]
+			continue
+		}
+		step := strings.TrimSuffix(fmt.Sprint("..", list[1]-list[0], "}"), "..1}")
+		words, list = append(words, fmt.Sprintf("{%d..%d%s}", list[0], list[n-1], strings.TrimSuffix(step, "}"))), list[n:]
+	}
+	return strings.Join(words, " ")
+}

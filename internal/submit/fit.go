@@ -37,6 +37,7 @@ type candidate struct {
 	request            job.Request
 	header             []string
 	verdict            *check.Result
+	losses             []dialect.Loss
 	refusals, warnings []string
 }
 
@@ -53,6 +54,8 @@ func (c *candidate) faults() int {
 	}
 	return n
 }
+
+func (c *candidate) refused() bool { return c.refusals != nil || c.verdict.Findings.Worst().IsError() }
 
 // blamesQOS reports whether a fault lies in the QOS itself, which would tell a user who named none nothing.
 func (c *candidate) blamesQOS() bool {
@@ -125,7 +128,7 @@ func (f *fitting) homes(r job.Request) (homes []home) {
 	}
 	queues := slices.DeleteFunc(slices.Clone(f.Site.Queues), func(q site.Queue) bool { return q.ByName && !q.Default })
 	offers := func(q site.Queue) bool {
-		return slices.ContainsFunc(f.Site.NodesOf(q), func(n site.Node) bool { return hasType(n, r.GPUType) })
+		return slices.ContainsFunc(f.Site.NodesOf(q), func(n site.Node) bool { return HasType(n, r.GPUType) })
 	}
 	if r.GPUType != "" && !slices.ContainsFunc(queues, offers) { // the type is as good as a name
 		queues = append(queues, slices.DeleteFunc(slices.Clone(f.Site.Queues), func(q site.Queue) bool { return !offers(q) })...)
@@ -161,7 +164,7 @@ func (f *fitting) misfit(r job.Request, q site.Queue, n site.Node) int {
 		return 1
 	case wantsGPUs && n.GPUCount == 0:
 		return 3
-	case wantsGPUs && !hasType(n, r.GPUType), r.Constraint != "" && n.Features != nil && !n.Meets(r.Constraint):
+	case wantsGPUs && !HasType(n, r.GPUType), r.Constraint != "" && n.Features != nil && !n.Meets(r.Constraint):
 		return 2
 	case !wantsGPUs && n.GPUCount > 0 && (!q.Default || !f.Site.Live):
 		return 2
@@ -175,7 +178,8 @@ func gpuType(n site.Node) string {
 	return cmp.Or(n.GPUType, strings.ToLower(model))
 }
 
-func hasType(n site.Node, wanted string) bool {
+// HasType reports whether a node has that type of GPU.
+func HasType(n site.Node, wanted string) bool {
 	return wanted == "" || strings.EqualFold(gpuType(n), wanted)
 }
 
@@ -208,8 +212,10 @@ func (f *fitting) try(r job.Request, h home) *candidate {
 		return f.Rule == "log-folder" || f.Rule == "variable-in-directive" && !f.Severity.IsError()
 	})
 	for _, loss := range written.Losses {
-		switch {
-		case loss.Field == dialect.Nodes && f.Facts.JobWide && (c.nodes() == int64(r.Nodes) || h.node.CPUs == 0):
+		if loss.Field == dialect.Nodes && f.Facts.JobWide && (c.nodes() == int64(r.Nodes) || h.node.CPUs == 0) {
+			continue
+		}
+		switch c.losses = append(c.losses, loss); {
 		case loss.Field == dialect.Mem && strings.Contains(loss.Why, dialect.RoundedUp): // by less than a MiB for each part
 		case loss.Field == dialect.CPUs && strings.Contains(loss.Why, dialect.RoundedUp):
 			c.warnings = append(c.warnings, loss.Why)
@@ -232,7 +238,7 @@ func (f *fitting) inStyle(r job.Request, h home) job.Request {
 	if h.queue.GPUsImplied && r.Nodes > 0 && r.Totals().GPUs <= int64(r.Nodes*h.node.GPUCount) {
 		r.GPUs = job.Amount{}
 	}
-	if h.node.GPUType == "" && h.node.GPUModel != "" && hasType(h.node, r.GPUType) { // the queue says it
+	if h.node.GPUType == "" && h.node.GPUModel != "" && HasType(h.node, r.GPUType) { // the queue says it
 		r.GPUType = ""
 	}
 	if wanted := f.Site.ScratchConstraint; wanted != "" && r.Scratch.Asked() && !strings.Contains(r.Constraint, wanted) {

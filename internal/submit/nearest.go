@@ -22,9 +22,9 @@ type change struct {
 	apply       func(*job.Request)
 }
 
-// nearest returns the flags that mend a request with the least change, or "" if it finds none. It takes the best
-// single change for as long as one helps.
-func (f *fitting) nearest(r job.Request, c *candidate) string {
+// nearest mends a request with the least change, and returns the flags for that, or "" if errors are left. It takes
+// the best single change for as long as one helps.
+func (f *fitting) nearest(r job.Request, c *candidate) (*candidate, string) {
 	made := map[string]string{}
 	for faults := c.faults(); faults > 0; {
 		var best *change
@@ -50,10 +50,10 @@ func (f *fitting) nearest(r job.Request, c *candidate) string {
 			flags[len(flags)-1] = "no --" + flag
 		}
 	}
-	if c = f.fit(r); c.refusals != nil || c.verdict.Findings.Worst().IsError() {
-		return ""
+	if c = f.fit(r); c.refused() {
+		return c, ""
 	}
-	return strings.Join(flags, ", ")
+	return c, strings.Join(flags, ", ")
 }
 
 // changes lists those that lead to a bound of the site's, the smallest first.

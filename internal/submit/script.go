@@ -105,30 +105,12 @@ func (p *Plan) index(d *dialect.Dialect) string {
 	case p.Request.Array.Size() == 0:
 		return fmt.Sprint(set, own[0])
 	case p.Request.Array.Indexes() != p.Array.Indexes():
-		return "indexes=(" + braces(own) + "); " + set + "${indexes[" + native + " - 1]}"
+		return "indexes=(" + shell.Braces(own) + "); " + set + "${indexes[" + native + " - 1]}"
 	case native == IndexVariable:
 		return ""
 	default:
 		return set + "$" + native
 	}
-}
-
-// braces spells a rising list as bash's words, with a range for each even stretch.
-func braces(list []int) string {
-	var words []string
-	for len(list) > 0 {
-		n := min(2, len(list))
-		for n < len(list) && list[n]-list[n-1] == list[1]-list[0] {
-			n++
-		}
-		if n < 3 {
-			words, list = append(words, fmt.Sprint(list[0])), list[1:]
-			continue
-		}
-		step := strings.TrimSuffix(fmt.Sprint("..", list[1]-list[0], "}"), "..1}")
-		words, list = append(words, fmt.Sprintf("{%d..%d%s}", list[0], list[n-1], strings.TrimSuffix(step, "}"))), list[n:]
-	}
-	return strings.Join(words, " ")
 }
 
 var logToken = lazy.Regexp(`\{job\}|\{index\}`)

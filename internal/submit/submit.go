@@ -110,7 +110,7 @@ func (p *Place) Plan(asked job.Request, w Work) (*Plan, error) {
 	for _, size := range []*job.Amount{&asked.Mem, &asked.Scratch} {
 		size.N = (size.N + int64(job.MiB) - 1) / int64(job.MiB) * int64(job.MiB)
 	}
-	asked.Array = p.nativeArray(asked.Array)
+	asked.Array = p.NativeArray(asked.Array)
 	if w.Argv != nil || w.Script != nil {
 		p.forBatch(plan, &asked)
 	}
@@ -118,7 +118,7 @@ func (p *Place) Plan(asked job.Request, w Work) (*Plan, error) {
 	plan.Request, plan.Header, plan.Verdict, plan.Refusals, plan.Warnings = best.request, best.header, best.verdict, best.refusals, best.warnings
 	plan.Filled = slices.Concat(filled(asked, best), f.said, plan.Filled)
 	if best.faults() > 0 {
-		plan.Nearest = f.nearest(asked, best)
+		_, plan.Nearest = f.nearest(asked, best)
 	}
 	if j := best.verdict.Job; j != nil && j.Nodes > 1 && !f.spreads {
 		plan.Warnings = append(plan.Warnings, fmt.Sprintf("the job has %d nodes, and its command runs only on the first; berth run reaches them all", j.Nodes))
@@ -126,9 +126,32 @@ func (p *Place) Plan(asked job.Request, w Work) (*Plan, error) {
 	return plan, nil
 }
 
-// nativeArray numbers the elements from 1 if the scheduler cannot have the user's indexes. One element that it
+// Fitted is a request as a site will have it.
+type Fitted struct {
+	Request job.Request
+	Header  []string
+	Losses  []dialect.Loss
+	Job     *site.Job // or nil
+	// Filled is what was chosen for it.
+	Filled []string
+}
+
+// Fit is for a script that is to do without berth submit. It adds nothing for berth's sake, and takes the nearest
+// request if the site would refuse this one.
+func (p *Place) Fit(asked job.Request, body *script.File) Fitted {
+	f := fitting{Place: p, spreads: check.MaySpread(body), listed: map[string][]string{}}
+	asked = f.takeMounts(asked)
+	asked.Native = append(asked.Native, f.mounts(asked, Work{Script: body})...)
+	best := f.fit(asked)
+	if !p.AsAsked && best.verdict.Findings.Worst().IsError() {
+		best, _ = f.nearest(asked, best)
+	}
+	return Fitted{best.request, best.header, best.losses, best.verdict.Job, append(filled(asked, best), f.said...)}
+}
+
+// NativeArray numbers the elements from 1 if the scheduler cannot have the user's indexes. One element that it
 // cannot have at all becomes a plain job.
-func (p *Place) nativeArray(a job.Array) job.Array {
+func (p *Place) NativeArray(a job.Array) job.Array {
 	takes := func(a job.Array) bool {
 		_, highest := a.Bounds()
 		most := cmp.Or(p.Site.MaxIndex, p.Dialect.MostIndex, highest)

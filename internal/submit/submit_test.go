@@ -18,6 +18,7 @@ import (
 	"berth/internal/job"
 	"berth/internal/script"
 	"berth/internal/seeded"
+	"berth/internal/shell"
 	"berth/internal/site"
 )
 
@@ -106,8 +107,8 @@ func TestBashExpandsBracesToTheList(t *testing.T) {
 		for _, step := range rapid.SliceOf(rapid.SampledFrom([]int{1, 1, 2, 2, 11})).Draw(t, "steps") {
 			list = append(list, list[len(list)-1]+step)
 		}
-		if got := bash(t, "echo -n [ "+braces(list)+" ]"); strings.ReplaceAll(strings.Replace(got, " ", "", 1), " ]", "]") != fmt.Sprint(list) {
-			t.Fatalf("%v is spelt %s, which gives %s", list, braces(list), got)
+		if got := bash(t, "echo -n [ "+shell.Braces(list)+" ]"); strings.ReplaceAll(strings.Replace(got, " ", "", 1), " ]", "]") != fmt.Sprint(list) {
+			t.Fatalf("%v is spelt %s, which gives %s", list, shell.Braces(list), got)
 		}
 	})
 }

@@ -19,7 +19,7 @@ const name, keyword = "berth", "#BERTH"
 var Dialect = &dialect.Dialect{
 	Name: name, Title: "berth", Keyword: keyword, Variables: []string{"BERTH_"},
 	Spelling: map[dialect.Meaning][]string{dialect.ArrayIndex: {"BERTH_ARRAY_INDEX"}},
-	Read:     read, Write: write,
+	Read:     read, Write: write, Porting: porting,
 	Ways: dialect.Ways{Number: "$BERTH_JOB_ID", Element: "%s_%d%s", Path: "$PATH", Tick: time.Second}, // those of the local scheduler
 }
 

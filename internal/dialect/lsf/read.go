@@ -18,10 +18,7 @@ const name, keyword = "lsf", "#BSUB"
 // Dialect is that of bsub.
 var Dialect = &dialect.Dialect{
 	Name: name, Title: "LSF", Keyword: keyword, Variables: []string{"LSB_", "LS_SUBCWD"}, Commands: []string{"blaunch", "jsrun"},
-	Spelling: map[dialect.Meaning][]string{
-		dialect.JobID: {"LSB_JOBID"}, dialect.JobName: {"LSB_JOBNAME"}, dialect.SubmitDir: {"LS_SUBCWD"},
-		dialect.ArrayIndex: {"LSB_JOBINDEX"}, dialect.Hosts: {"LSB_DJOB_HOSTFILE", "LSB_HOSTS", "LSB_MCPU_HOSTS"},
-	},
+	Spelling: spelling, Porting: porting,
 	Read: read, Write: write, Says: says, Cumulative: cumulative, Ways: ways,
 }
 

@@ -17,10 +17,7 @@ const name, keyword = "pbs", "#PBS"
 // Dialect is that of qsub.
 var Dialect = &dialect.Dialect{
 	Name: name, Title: "PBS", Keyword: keyword, Variables: []string{"PBS_"}, Commands: []string{"pbsdsh", "pbs_tmrsh"},
-	Spelling: map[dialect.Meaning][]string{
-		dialect.JobID: {"PBS_JOBID"}, dialect.JobName: {"PBS_JOBNAME"}, dialect.SubmitDir: {"PBS_O_WORKDIR"},
-		dialect.ArrayIndex: {"PBS_ARRAY_INDEX", "PBS_ARRAYID"}, dialect.Hosts: {"PBS_NODEFILE"},
-	},
+	Spelling: spelling, Porting: porting,
 	Read: read, CheckSteps: checkSteps, Write: write, Says: says, Cumulative: []string{"-W"}, Ways: ways,
 }
 

@@ -15,11 +15,8 @@ const name, keyword = "slurm", "#SBATCH"
 // Dialect is that of sbatch.
 var Dialect = &dialect.Dialect{
 	Name: name, Title: "Slurm", Keyword: keyword, Variables: []string{"SLURM_", "SLURMD_"}, Commands: []string{"srun", "sbcast", "scontrol"},
-	Obeys: []string{"pbs", "lsf"},
-	Spelling: map[dialect.Meaning][]string{
-		dialect.JobID: {"SLURM_JOB_ID", "SLURM_JOBID"}, dialect.JobName: {"SLURM_JOB_NAME"}, dialect.SubmitDir: {"SLURM_SUBMIT_DIR"},
-		dialect.ArrayIndex: {"SLURM_ARRAY_TASK_ID"}, dialect.Hosts: {"SLURM_JOB_NODELIST", "SLURM_NODELIST"},
-	},
+	Obeys:    []string{"pbs", "lsf"},
+	Spelling: spelling, Porting: porting,
 	Read: read, CheckSteps: checkSteps, Copies: copies, Write: write, Says: says, Cumulative: []string{"mail-type"}, Ways: ways,
 	MakesLogFolders: func(f dialect.Facts) bool { return f.Version != "" && !Older(f.Version, "23.02") },
 }

@@ -1,0 +1,196 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/aymanbagabas/go-udiff"
+	"github.com/spf13/cobra"
+
+	"berth/internal/atomic"
+	"berth/internal/check"
+	"berth/internal/convert"
+	"berth/internal/diag"
+	"berth/internal/dialect"
+	"berth/internal/script"
+	"berth/internal/shell"
+	"berth/internal/site"
+	"berth/internal/submit"
+	"berth/internal/ui"
+)
+
+// converting is one call of berth convert.
+type converting struct {
+	*app
+	to, fromSite, output string
+	diff, force          bool
+}
+
+func (a *app) convertCommand() *cobra.Command {
+	c := &converting{app: a}
+	cmd := &cobra.Command{
+		Use:   "convert FILE",
+		Short: "Move a batch script to another scheduler or cluster",
+		Long: `  berth convert job.slurm --to lsf -o job.lsf
+  berth convert job.pbs --from-site gadi --site lumi --diff
+
+Converts the directives, and the variables, host lists and launchers of the commands. What became of each goes to
+standard error. Exits 1 if something needs a person, which is also marked in the script.`,
+		RunE: func(_ *cobra.Command, files []string) error {
+			if len(files) != 1 {
+				return diag.Errorf("berth convert takes one script, and was given %d", len(files)).Hint("name a file, or - for standard input")
+			}
+			return c.run(files[0])
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&c.to, "to", "", "write the script for `NAME`: slurm, pbs, lsf or berth (default the scheduler of --site)")
+	fromSiteFlag(cmd, &c.fromSite)
+	flags.StringVarP(&c.output, "output", "o", "", "save the script as `FILE`, which must be new")
+	flags.BoolVar(&c.force, "force", false, "let --output replace a file")
+	flags.BoolVar(&c.diff, "diff", false, "print the change as a diff, in place of the script")
+	return cmd
+}
+
+func fromSiteFlag(cmd *cobra.Command, name *string) {
+	cmd.Flags().StringVar(name, "from-site", "", "the script was written for the cluster with this `NAME` or profile, which settles what it leaves unsaid")
+}
+
+func (c *converting) run(name string) error {
+	target, err := c.target()
+	if err != nil {
+		return err
+	}
+	f, err := c.readScript(name)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	if _, err := os.Lstat(c.output); err == nil && !c.force {
+		return c.cannotSave(fs.ErrExist)
+	}
+	r, err := c.convert(f, c.fromSite, target)
+	if r != nil && r.Refusal != nil && c.json {
+		return cmp.Or(c.JSON(ui.DescribeConversion(f, r, target.Dialect, describeResult(r.Refusal).Findings)), err)
+	} else if err != nil {
+		return err
+	}
+	if c.output != "" {
+		if err := c.save(name, r.Text); err != nil {
+			return c.cannotSave(err)
+		}
+	}
+	switch {
+	case c.json:
+		err = c.JSON(ui.DescribeConversion(f, r, target.Dialect, describeResult(r.Verdict).Findings))
+	case c.diff:
+		_, err = c.Out.WriteString(udiff.Unified(name, cmp.Or(c.output, name), f.Text, r.Text))
+	case c.output == "":
+		_, err = c.Out.WriteString(r.Text)
+	}
+	if err != nil {
+		return err
+	}
+	r.Verdict.File = script.New(cmp.Or(c.output, "the new script"), r.Text)
+	if err := cmp.Or(c.Account(f, r), c.Verdict(c.Err, r.Verdict)); err != nil {
+		return err
+	}
+	if n := r.NeedsPerson(); n > 0 {
+		c.Say("converted from %s to %s, but a person is needed in %s, marked %q", r.From.Title, target.Dialect.Title, diag.Count(n, "place"), convert.Mark[2:len(convert.Mark)-2])
+		return exitFailed
+	}
+	c.Say("converted from %s to %s", r.From.Title, target.Dialect.Title)
+	return nil
+}
+
+// target is what --to and --site name. The site that this machine belongs to counts only if neither does.
+func (c *converting) target() (place submit.Place, err error) {
+	to := dialectNamed(c.to)
+	if to == nil && c.to != "" {
+		return place, diag.Errorf("--to: there is no dialect %q", c.to).Hint("the dialects are slurm, pbs, lsf and berth")
+	}
+	var profile *site.Profile
+	if c.site != "" || to == nil {
+		if profile, err = c.loadSite(c.library()); err != nil {
+			return place, err
+		}
+	}
+	checker := checkerFor(profile)
+	switch {
+	case to == nil && checker.Target == nil:
+		return place, diag.Errorf("nothing says which scheduler the script is to be for").Hint("give --to slurm, pbs, lsf or berth, or --site with a cluster that berth site list shows")
+	case to != nil && checker.Target != nil && to != checker.Target:
+		return place, diag.Errorf("--to is %s, and %s runs %s", to.Name, profile.Name, checker.Target.Title).Hint("--site is where the script goes, and --from-site where it comes from")
+	}
+	checker.Target, profile = cmp.Or(to, checker.Target), cmp.Or(profile, &site.Profile{})
+	return submit.Place{Dialect: checker.Target, Site: profile, Facts: check.Facts(profile, check.Installation{}), Check: checker.Check}, nil
+}
+
+// convert shows the findings on a script that its own scheduler would refuse.
+func (a *app) convert(f *script.File, fromSite string, target submit.Place) (*convert.Result, error) {
+	var home *site.Profile
+	if fromSite != "" && fromSite != noSite {
+		var err error
+		if home, err = a.library().Load(fromSite); err != nil {
+			return nil, fmt.Errorf("--from-site: %w", err)
+		}
+	}
+	r, err := (&convert.Converter{Home: checkerFor(home), Target: target}).Convert(f)
+	switch {
+	case errors.Is(err, convert.ErrNoDirectives):
+		return nil, diag.Errorf("%s: %w", f.Name, err).Hint("berth submit takes it as it is, with flags for what it needs")
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", f.Name, err)
+	case r.Refusal != nil:
+		if err := a.Verdict(a.Err, r.Refusal); err != nil {
+			return nil, err
+		}
+		a.Error(diag.Errorf("%s would refuse this script, so it was not converted", r.From.Title).Hint("mend it first; berth check --fix makes the safe repairs"))
+		return r, exitFailed
+	}
+	return r, nil
+}
+
+// save gives a new file the old script's mode.
+func (c *converting) save(source, text string) error {
+	if _, err := os.Lstat(c.output); err == nil && c.force {
+		return atomic.Replace(c.output, []byte(text))
+	}
+	mode := fs.FileMode(0o644)
+	if info, err := os.Stat(source); err == nil && info.Mode().IsRegular() {
+		mode = info.Mode().Perm() | 0o200
+	}
+	return atomic.Create(c.output, []byte(text), mode)
+}
+
+func (c *converting) cannotSave(err error) error {
+	if errors.Is(err, fs.ErrExist) {
+		return diag.Errorf("%s is there already, and is left as it is", c.output).Hint("name a new file, or add --force to replace it")
+	}
+	return diag.Errorf("cannot save the script as %s: %w", c.output, diag.Cause(err)).Hint("name a file in a folder that you can write to")
+}
+
+// convertForeign converts a script for another scheduler, and stops if that needs a person.
+func (o *ordering) convertForeign(w submit.Work) (submit.Work, error) {
+	place := *o.place(o.setting(o.flags))
+	r, err := o.convert(w.Script, o.fromSite, place)
+	if err != nil {
+		return w, err
+	}
+	r.Account = slices.DeleteFunc(r.Account, func(e convert.Entry) bool { return e.Fate == dialect.Carried })
+	if err := o.Account(w.Script, r); err != nil {
+		return w, err
+	}
+	if n := r.NeedsPerson(); n > 0 && !o.force {
+		o.Error(diag.Errorf("%s is for %s, and converting it for %s needs a person in %s, so the job was not submitted", w.Script.Name, r.From.Title, o.title(), diag.Count(n, "place")).
+			Hint("berth convert %s --to %s -o FILE saves it with those places marked, and --force submits it anyway", shell.Quote(w.Script.Name), o.dialect.Name))
+		return w, exitFailed
+	}
+	o.Say("converted %s from %s; --dry-run shows the result, which any lines below refer to", w.Script.Name, r.From.Title)
+	w.Script = script.New(w.Script.Name, r.Text)
+	return w, nil
+}

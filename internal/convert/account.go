@@ -1,0 +1,233 @@
+package convert
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"berth/internal/check"
+	"berth/internal/diag"
+	"berth/internal/dialect"
+	"berth/internal/job"
+)
+
+// Entry is what has become of a directive, or of something in the body.
+type Entry struct {
+	diag.Span // in the old script; it is empty for the job as a whole
+	Text      string
+	Fate      dialect.Fate
+	// Became is the new directives' options, or "".
+	Became, Why string
+}
+
+// fieldsOf lists the parts of a job that an option states.
+func fieldsOf(d *dialect.Dialect, o dialect.Option) (fields []dialect.Field) {
+	for field, names := range d.Porting.Topics {
+		if slices.ContainsFunc(strings.Fields(names), func(name string) bool {
+			return name == o.Name || o.Name == d.Porting.Compound && name[0] != '-' && strings.Contains(o.Value.Text, name)
+		}) {
+			fields = append(fields, field)
+		}
+	}
+	return fields
+}
+
+// optionsOn returns those of the old script that state a field.
+func (c *conversion) optionsOn(field dialect.Field) (options []dialect.Option) {
+	field = cmp.Or(map[dialect.Field]dialect.Field{dialect.GPUType: dialect.GPUs}[field], field)
+	for _, o := range c.Source.Options {
+		if !o.Overruled && slices.Contains(fieldsOf(c.from, o), field) && (o.Name != "-W" || field != dialect.After || strings.Contains(o.Value.Text, "depend")) {
+			options = append(options, o)
+		}
+	}
+	return options
+}
+
+// A directive is a new one.
+type directive struct {
+	text   string
+	fields []dialect.Field
+}
+
+func (c *conversion) directives() (all []directive) {
+	for _, line := range c.header {
+		d := directive{text: line}
+		for _, o := range c.to.ReadLines(c.Target.Facts, line).Options {
+			d.fields = append(d.fields, fieldsOf(c.to, o)...)
+		}
+		all = append(all, d)
+	}
+	return all
+}
+
+func shareAny(a, b []dialect.Field) bool {
+	return slices.ContainsFunc(a, func(field dialect.Field) bool { return slices.Contains(b, field) })
+}
+
+// sizeFields are stated by the same options in one dialect or another.
+var sizeFields = []dialect.Field{dialect.Nodes, dialect.Tasks, dialect.CPUs}
+
+// account has an entry for each option, and then one for each remark that is on none.
+func (c *conversion) account() (entries []Entry) {
+	remarks, rest := map[diag.Span][]dialect.Remark{}, []dialect.Remark(nil)
+	for _, r := range c.Remarks {
+		if o := c.optionFor(r); o != nil && r.Fate != dialect.Noted {
+			remarks[o.Span] = append(remarks[o.Span], r)
+		} else {
+			rest = append(rest, r)
+		}
+	}
+	directives := c.directives()
+	for _, o := range c.Source.Options {
+		entries = append(entries, c.entryFor(o, remarks[o.Span], directives))
+	}
+	for _, r := range rest {
+		entries = append(entries, Entry{Span: r.Span, Text: diag.Clip(strings.Split(c.file.At(r.Span), "\n")[0], 60), Fate: r.Fate, Why: r.Why})
+	}
+	entries = append(entries, c.strayLines(entries)...)
+	slices.SortStableFunc(entries, func(a, b Entry) int {
+		return cmp.Compare(cmp.Or(a.End, len(c.file.Text)+1), cmp.Or(b.End, len(c.file.Text)+1))
+	})
+	return slices.Compact(entries)
+}
+
+func (c *conversion) optionFor(r dialect.Remark) *dialect.Option {
+	options, at := c.Source.Options, r.Span
+	if r.End == 0 {
+		if options, at = c.optionsOn(r.Field), c.Source.Where[r.Field]; options == nil && slices.Contains(sizeFields, r.Field) {
+			options = slices.Concat(c.optionsOn(dialect.Nodes), c.optionsOn(dialect.Tasks), c.optionsOn(dialect.CPUs))
+		}
+	}
+	i := slices.IndexFunc(options, func(o dialect.Option) bool { return o.Contains(at) && at.End > 0 })
+	if len(options) == 0 || i < 0 && r.End > 0 {
+		return nil
+	}
+	return &options[max(0, i)]
+}
+
+func (c *conversion) entryFor(o dialect.Option, remarks []dialect.Remark, directives []directive) Entry {
+	e := Entry{Span: o.Span, Text: o.Prefix + c.file.At(o.Span)}
+	if o.Overruled {
+		e.Fate, e.Why = dialect.Dropped, "another overrules it, so it does not count under "+c.from.Title+" either"
+		return e
+	}
+	fields := fieldsOf(c.from, o)
+	became := func(fields []dialect.Field) (texts []string) {
+		for _, d := range directives {
+			if shareAny(d.fields, fields) {
+				texts = append(texts, strings.TrimPrefix(d.text, c.to.Keyword+" "))
+			}
+		}
+		return texts
+	}
+	texts := became(fields)
+	if texts == nil && shareAny(fields, append(sizeFields, dialect.Exclusive)) {
+		texts = became(sizeFields)
+	}
+	e.Became = strings.Join(texts, " ")
+	var whys []string
+	for _, r := range remarks {
+		if e.Fate = max(e.Fate, r.Fate); !slices.Contains(whys, r.Why) {
+			whys = append(whys, r.Why)
+		}
+	}
+	switch {
+	case e.Fate == dialect.Dropped && e.Became != "" && !slices.Contains(fields, dialect.After):
+		e.Fate = dialect.Approximated
+	case e.Fate >= dialect.Dropped && slices.Contains(fields, dialect.After):
+		e.Became = ""
+	case whys != nil || e.Became != "":
+	default:
+		e.Fate, e.Why = c.withoutDirective(fields)
+		return e
+	}
+	e.Why = strings.Join(whys, "; ")
+	return e
+}
+
+// withoutDirective explains an option of which nothing else has been said, and that no new one stands for.
+func (c *conversion) withoutDirective(fields []dialect.Field) (dialect.Fate, string) {
+	has := func(some ...dialect.Field) bool { return shareAny(fields, some) }
+	switch {
+	case has(dialect.Environment, dialect.Streams, dialect.Appending):
+		return dialect.Carried, "the new script does so with no directive"
+	case has(dialect.Shell):
+		return dialect.Carried, "as the #! line"
+	case has(dialect.Mail, dialect.Address, dialect.Requeue, dialect.Threads, dialect.Reservation, dialect.Constraint, dialect.QOS, dialect.Queue, dialect.Account, dialect.Scratch):
+		return dialect.Dropped, "it asks for nothing that " + c.to.Title + " has a directive for"
+	case has(dialect.Notice) && !c.traps(c.Signal):
+		return dialect.Dropped, c.to.Title + " sends no signal ahead of the time limit, and the script traps none"
+	case has(dialect.GPUs) && c.asked.GPUs.N == 0, has(dialect.Mem) && c.asked.Mem.N == 0, has(sizeFields...):
+		return dialect.Carried, "it needs no directive"
+	case has(dialect.GPUs, dialect.Mem) && c.Target.Facts.NodesOnly, has(dialect.GPUs) && c.job != nil && c.job.Queue.GPUsImplied:
+		return dialect.Approximated, "the job gets whole nodes, and all that they have"
+	}
+	return dialect.Unsolved, c.to.Title + " has no directive for it"
+}
+
+// strayLines accounts for the directives that hold no option, and for those of other dialects.
+func (c *conversion) strayLines(entries []Entry) (more []Entry) {
+	spoken := map[int]bool{}
+	for _, e := range entries {
+		spoken[c.file.LineAt(e.Start)] = spoken[c.file.LineAt(e.Start)] || e.End > 0
+	}
+	for _, d := range c.Home.Dialects {
+		for _, line := range dialect.LinesOf(c.file, d) {
+			text := strings.TrimSpace(line.Text)
+			e := Entry{Span: line.Span, Text: text, Fate: dialect.Dropped, Why: c.from.Title + " does not read it either"}
+			if slices.Contains(c.from.Obeys, d.Name) {
+				e.Fate, e.Why = dialect.Unsolved, c.from.Title+" obeys a part of such lines, and berth cannot tell what is meant; it is turned off"
+			} else if c.Source.Mixed && d == c.from {
+				e.Fate, e.Why = dialect.Unsolved, "it is for another part of the job"
+			}
+			if !spoken[c.file.LineAt(line.Start)] && text != d.Keyword {
+				more = append(more, e)
+			}
+		}
+	}
+	return more
+}
+
+// unchanged is the account of a script that is where it should be.
+func (c *conversion) unchanged() (entries []Entry) {
+	for _, o := range c.Source.Options {
+		entries = append(entries, Entry{Span: o.Span, Text: o.Prefix + c.file.At(o.Span), Why: "as it is"})
+	}
+	return entries
+}
+
+// compare holds what the new directives ask for against the old, so that nothing changes in silence.
+func (c *conversion) compare(after, before *check.Result) {
+	for _, f := range after.Findings {
+		if f.Severity.IsError() {
+			c.Say("", dialect.Unsolved, "berth check finds an error%s: %s; %s", map[bool]string{true: ", as in the old script"}[before.Findings.Has(f.Rule)], f.Message, f.Advice)
+		}
+	}
+	if after.Request == nil {
+		return
+	}
+	old, now := c.Source.Request.Totals(), after.Request.Totals()
+	count := func(n int64) string { return fmt.Sprint(n) }
+	size := func(n int64) string { return job.Size(n).String() }
+	for _, part := range []struct {
+		dialect.Field
+		what     string
+		old, now int64
+		show     func(int64) string
+	}{
+		{dialect.Nodes, "nodes", old.Nodes, now.Nodes, count}, {dialect.CPUs, "CPUs", old.CPUs, now.CPUs, count}, {dialect.GPUs, "GPUs", old.GPUs, now.GPUs, count},
+		{dialect.Mem, "memory in all", int64(old.Mem), int64(now.Mem), size},
+		{dialect.Time, "time", int64(max(0, c.Time)), int64(max(0, after.Request.Time)), func(n int64) string { return job.Plainly(time.Duration(n)) }},
+	} {
+		switch {
+		case part.old == part.now || part.old == 0 || part.Field == dialect.CPUs && part.now == 0 && part.old == now.Tasks:
+		case part.now == 0:
+			c.Say(part.Field, dialect.Approximated, "the directives no longer fix the %s, which came to %s", part.what, part.show(part.old))
+		default:
+			less := part.now < part.old && (part.Field == dialect.GPUs || part.Field == dialect.Time || part.Field == dialect.Nodes)
+			c.Say(part.Field, map[bool]dialect.Fate{true: dialect.Unsolved, false: dialect.Approximated}[less], "that makes %s for the %s, in place of %s", part.show(part.now), part.what, part.show(part.old))
+		}
+	}
+}

@@ -1,0 +1,170 @@
+package convert
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"berth/internal/check"
+	"berth/internal/diag"
+	"berth/internal/dialect"
+	"berth/internal/lazy"
+	"berth/internal/script"
+)
+
+func (c *conversion) convertBody() {
+	if !c.body.Whole || c.shell() != "" && !slices.Contains(bourne, c.shell()) {
+		c.leaveBody()
+		return
+	}
+	c.convertVariables()
+	c.convertCalls()
+	if !c.Stays && !c.isPortable(c.from) {
+		for _, command := range c.body.Commands {
+			c.convertCommand(command)
+		}
+		c.warnOfUnseen()
+	}
+	c.opening.waits = c.opening.waits || c.isPortable(c.from) && c.Source.Uses("berth ")
+	c.pointOutBerth()
+	c.warnOfOldSite()
+}
+
+var bourne = []string{"bash", "sh", "dash", "ksh", "zsh"}
+
+// shell is the program that runs the script, or "" for the user's own.
+func (c *conversion) shell() string {
+	name, _ := c.file.Interpreter()
+	return cmp.Or(name, c.Shell[strings.LastIndex(c.Shell, "/")+1:])
+}
+
+func (c *conversion) leaveBody() {
+	c.calls = nil
+	at, why := c.file.Lines[0].Span, "it is for "+c.shell()
+	if trouble := c.body.Trouble; trouble != nil {
+		at, why = trouble.Span, strings.Replace(trouble.Message, "checked", "read", 1)
+	}
+	if i := slices.IndexFunc(c.file.Lines, script.Line.IsCommand); i >= 0 && c.body.Trouble == nil {
+		at = c.file.Lines[i].Span
+	}
+	c.SayAt(at, dialect.Unsolved, "only the header was converted, and the body was not, as %s; change its variables and launchers by hand", why)
+}
+
+// starts returns how many of a command's words are one of the phrases, or 0.
+func starts(command *script.Command, phrases ...string) int {
+	for _, phrase := range phrases {
+		words := strings.Fields(phrase)
+		if len(words) > 0 && len(command.Words) >= len(words) && command.Program() == words[0] &&
+			slices.EqualFunc(words[1:], command.Words[1:len(words)], func(want string, w script.Word) bool { return w.Text == want }) {
+			return len(words)
+		}
+	}
+	return 0
+}
+
+// convertCommand is for those of the old scheduler's that are no launchers.
+func (c *conversion) convertCommand(command *script.Command) {
+	from, to, words := c.from.Porting, c.to.Porting, command.Words
+	whole := words[0].To(words[len(words)-1].Span)
+	replace := func(at diag.Span, fate dialect.Fate, text string) {
+		c.edit(at, text)
+		c.SayAt(at, fate, "it becomes %s", strings.TrimSpace(text))
+	}
+	// A job's own id is given whole, as its scheduler spells it.
+	ofThisJob := func(n int) bool {
+		return n > 0 && len(words) > n && (c.names(c.file.At(words[n].Span), dialect.JobID) || c.names(c.file.At(words[n].Span), dialect.ArrayID))
+	}
+	read := command.Captured || command.PipedTo != nil || command.InTest
+	switch n := starts(command, from.ListsHosts...); {
+	case n > 0 && (len(words) == n || len(words) == n+1 && c.names(c.file.At(words[n].Span), dialect.HostList)):
+		replace(whole, dialect.Carried, to.Hosts(c.shape))
+	case n > 0 && len(words) == n+1 && words[n].Open && c.Source.Uses("NODELIST"): // which is now a plain list
+		replace(whole, dialect.Carried, "echo "+c.renamed(c.file.At(words[n].Span))+` | tr , '\n'`)
+	case ofThisJob(starts(command, from.Show...)) && !read:
+		replace(whole, dialect.Approximated, to.Show[0]+" "+to.OwnID)
+	case ofThisJob(starts(command, from.Cancel...)) && len(words) == 2:
+		replace(whole, dialect.Carried, to.Cancel[0]+" "+to.OwnID)
+	case starts(command, from.Waits) > 0:
+		replace(whole, dialect.Approximated, "wait")
+	case starts(command, from.Spreads) > 0 && len(words) > 2:
+		replace(diag.Span{Start: whole.Start, End: words[len(words)-2].Start}, dialect.Approximated, c.onEveryNode()+"cp -pf ")
+	case starts(command, slices.Concat(from.Others, from.Cancel, from.Show)...) == 0:
+	case read || !command.Is("squeue", "sacct", "sstat", "sinfo", "seff", "scontrol show", "qstat", "pbsnodes", "bjobs", "bhist", "bhosts", "bqueues", "jslist"):
+		c.SayAt(words[0].Span, dialect.Unsolved, "it works only under %s", c.from.Title)
+	default:
+		c.edit(diag.Span{Start: whole.Start, End: whole.Start}, ": ")
+		c.SayAt(words[0].Span, dialect.Dropped, "it only prints what %s knows, and is turned off", c.from.Title)
+	}
+}
+
+var wrapperName = lazy.Regexp(`\.(ba|c)?sh"?$|(?i)(wrap|bind|affinity|select_gpu|launch)[^/ ]*$`)
+
+// warnOfUnseen names the files whose variables and launchers stay as they are.
+func (c *conversion) warnOfUnseen() {
+	said := map[string]bool{}
+	say := func(word script.Word) {
+		if !said[word.Text] {
+			said[word.Text] = true
+			c.SayAt(word.Span, dialect.Noted, "berth cannot see inside this file, so any variables or launchers of %s in it are not converted", c.from.Title)
+		}
+	}
+	for _, command := range c.body.Commands {
+		switch {
+		case check.SourcesUnknown(c.file, command) && len(command.Words) > 1:
+			say(command.Words[1])
+		case command.Is("echo", "printf", "chmod", "cp", "mv", "rm", "cat", "ls", "source", "."):
+		default:
+			for i, word := range command.Words {
+				if (i == 0 || command.Is("bash", "sh", "ssh")) && strings.HasSuffix(word.Text, ".sh") {
+					say(word)
+				}
+			}
+		}
+	}
+	for _, k := range c.calls {
+		if i := slices.IndexFunc(k.Program, func(w script.Word) bool { return !strings.HasPrefix(w.Text, "-") && wrapperName().MatchString(w.Text) }); i >= 0 && i < 2 {
+			say(k.Program[i])
+		} else if k.converts && k.Ranks == nil && k.Queues && c.shape.Tasks > 1 && c.kindOf(k) != "mpi" && len(k.Program) > 0 && strings.Contains(k.Program[0].Text, "python") && !said[""] {
+			said[""] = true
+			c.SayAt(k.Program[0].Span, dialect.Noted, "if this program reads %s itself, it must now read another variable", c.from.Spelling[dialect.Rank][0])
+		}
+	}
+}
+
+// warnOfOldSite is for a move between two that are known to differ.
+func (c *conversion) warnOfOldSite() {
+	home := c.Home.Site
+	if !c.hasSite() || c.Target.Site.Live || c.isPortable(c.from) || home != nil && home.Key == c.Target.Site.Key {
+		return
+	}
+	if i := slices.IndexFunc(c.body.Commands, func(command *script.Command) bool { return command.Is("module load", "module use", "module add", "ml") }); i >= 0 {
+		c.SayAt(c.body.Commands[i].Span, dialect.Noted, "modules and paths are the old site's; see that %s has them", c.siteName())
+	}
+}
+
+var cudaSigns = lazy.Regexp(`(?im)^[^#\n]*?(rapids|cudf|cuml|cupy|dask.cuda|nvcc|nvhpc|nvidia-smi|cudnn|cudatoolkit|cuda[/-]\d|load cuda|--nv\b)`)
+
+// noteGPUVendor is for software that the new site's GPUs cannot run.
+func (c *conversion) noteGPUVendor() {
+	vendor := c.gpuVendor()
+	if vendor == "" || vendor == "NVIDIA" || c.shape.GPUs == 0 {
+		return
+	}
+	const why = "CUDA software will not run on the %s GPUs of %s; it needs a build for them"
+	if m := cudaSigns().FindStringSubmatchIndex(c.file.Text); m != nil {
+		c.SayAt(diag.Span{Start: m[2], End: m[3]}, dialect.Unsolved, why, vendor, c.siteName())
+	} else {
+		c.Say("", dialect.Noted, why, vendor, c.siteName())
+	}
+}
+
+// gpuVendor is that of the new job's nodes, or "".
+func (c *conversion) gpuVendor() string {
+	if c.job == nil || !c.job.Node.LaidOut() {
+		return ""
+	}
+	if m, err := c.job.Node.Machine(); err == nil && len(m.GPUs) > 0 {
+		return m.GPUs[0].Vendor
+	}
+	return ""
+}

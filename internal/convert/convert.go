@@ -1,0 +1,138 @@
+// Package convert moves a batch script to another scheduler or site, and accounts for all of it.
+//
+// The header goes through the one request model. The body is edited in place, so that every other byte stays. What
+// the new scheduler lacks is defined in a few lines below the directives.
+package convert
+
+import (
+	"cmp"
+	"errors"
+	"regexp"
+	"slices"
+
+	"berth/internal/check"
+	"berth/internal/diag"
+	"berth/internal/dialect"
+	"berth/internal/job"
+	"berth/internal/script"
+	"berth/internal/site"
+	"berth/internal/submit"
+)
+
+// Converter holds what is the same for every script.
+type Converter struct {
+	// Home checks a script where it comes from, at its Site if that is known.
+	Home *check.Checker
+	// Target is where it goes. A site with no name is one that is not known.
+	Target submit.Place
+}
+
+// Result is a converted script.
+type Result struct {
+	From *dialect.Dialect
+	// Refusal, if it is not nil, is why the script's own scheduler would not take it. There is then nothing else.
+	Refusal *check.Result
+	Text    string
+	Account []Entry
+	// Verdict is on the new script. It has only the errors, and the warnings of kinds that the old one had not.
+	Verdict *check.Result
+}
+
+// NeedsPerson counts what cannot be left as it is.
+func (r *Result) NeedsPerson() (n int) {
+	for _, e := range r.Account {
+		if e.Fate == dialect.Unsolved {
+			n++
+		}
+	}
+	return n
+}
+
+// ErrNoDirectives is for a script that is for no scheduler.
+var ErrNoDirectives = errors.New("it has no directives, so berth cannot tell which scheduler it is for")
+
+// A conversion is the work on one script.
+type conversion struct {
+	*Converter
+	*dialect.Sense
+	file     *script.File
+	body     *script.Body
+	from, to *dialect.Dialect
+
+	// asked is the job as the old script has it, and header is the new directives.
+	asked  job.Request
+	shape  dialect.Shape
+	header []string
+	job    *site.Job // or nil
+
+	calls     []*call
+	edits     []diag.Edit
+	variables variables
+	opening   opening
+	rewritten map[int]diag.Edit // of calls, by their ends
+	shown     map[*regexp.Regexp]bool
+}
+
+// Convert converts one.
+func (v *Converter) Convert(f *script.File) (*Result, error) {
+	from := v.dialectOf(f)
+	if from == nil {
+		return nil, ErrNoDirectives
+	}
+	if p := v.Home.Site; p != nil && p.Scheduler != "" && p.Scheduler != from.Name && from != v.Home.Portable {
+		return nil, diag.Errorf("it has directives of %s, which %s does not run", from.Title, p.Name).Hint("--from-site is the cluster that the script was written for")
+	}
+	source := *v.Home
+	source.Target = from
+	before := source.Check(f)
+	facts := check.Facts(cmp.Or(source.Site, &site.Profile{}), check.Installation{})
+	h := from.Read(f, facts)
+	if h.Worst() == diag.Refused {
+		return &Result{From: from, Refusal: before}, nil
+	}
+	c := &conversion{Converter: v, file: f, body: f.Body(), from: from, to: v.Target.Dialect}
+	c.rewritten, c.shown = map[int]diag.Edit{}, map[*regexp.Regexp]bool{}
+	c.variables = variables{names: map[dialect.Meaning]string{}, renamed: map[string]string{}}
+	c.Sense = &dialect.Sense{Request: h.Request, Source: h, Facts: facts, Spreads: check.MaySpread(f), Stays: c.from == c.to}
+	if c.Stays && source.Site == nil && !c.hasSite() && !h.Has("torque-only") {
+		return &Result{From: from, Text: f.Text, Account: c.unchanged(), Verdict: &check.Result{File: f}}, nil
+	}
+
+	c.understand()
+	c.findCalls()
+	c.settleShape()
+	c.writeHeader()
+	c.convertBody()
+	return c.finish(before), nil
+}
+
+// dialectOf is the one that the script has most lines of or, of two, that which it need not leave.
+func (v *Converter) dialectOf(f *script.File) (found *dialect.Dialect) {
+	most := 0
+	for _, d := range v.Home.Dialects {
+		if n := len(dialect.LinesOf(f, d)); n > most || n > 0 && n == most && d == v.Target.Dialect {
+			found, most = d, n
+		}
+	}
+	return found
+}
+
+func (c *conversion) hasSite() bool { return c.Target.Site.Name != "" || c.Target.Site.Live }
+
+func (c *conversion) isPortable(d *dialect.Dialect) bool { return d == c.Home.Portable }
+
+// finish writes the script, reads it back, and writes it again with whatever that shows.
+func (c *conversion) finish(before *check.Result) *Result {
+	c.compare(c.Target.Check(script.New(c.file.Name, c.assemble(nil))), before)
+	r := &Result{From: c.from, Account: c.account()}
+	r.Text = c.assemble(r.Account)
+	r.Verdict = c.Target.Check(script.New(c.file.Name, r.Text))
+	r.Verdict.Findings = slices.DeleteFunc(r.Verdict.Findings, func(f *diag.Finding) bool {
+		return !f.Severity.IsError() && (f.Severity == diag.Note || before.Findings.Has(f.Rule))
+	})
+	return r
+}
+
+func (c *conversion) edit(at diag.Span, text string) {
+	c.edits = append(c.edits, diag.Edit{Span: at, Text: text})
+}

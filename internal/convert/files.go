@@ -1,0 +1,154 @@
+package convert
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"berth/internal/dialect"
+	"berth/internal/job"
+	"berth/internal/lazy"
+	"berth/internal/script"
+	"berth/internal/shell"
+)
+
+// moveFolder keeps the one that the job starts in.
+func (c *conversion) moveFolder() {
+	switch o := &c.opening; {
+	case c.Dir != "" && c.loses(job.Request{Dir: c.Dir}):
+		o.folder = c.fromSubmitDir(c.Dir)
+		for _, log := range []*string{&c.Output, &c.Error} {
+			if *log != "" && !path.IsAbs(*log) && !c.from.Porting.StartsAtHome {
+				*log = path.Join(c.Dir, *log)
+			}
+		}
+		c.Dir = ""
+		c.Say(dialect.Folder, dialect.Carried, "as a command")
+	case c.Dir != "" || c.AtHome == c.to.Porting.StartsAtHome || c.movesFirst():
+	case c.AtHome:
+		o.folder = `"$HOME"`
+		c.Say("", dialect.Noted, "%s starts a job in the home folder, so the script now goes there; to start in the submit folder, delete that cd", c.from.Title)
+	default:
+		o.folder = `"` + c.to.Porting.Value(dialect.SubmitDir, c.shape) + `"`
+		c.Say("", dialect.Noted, "%s starts a job in the home folder, so the script now goes to the submit folder", c.to.Title)
+	}
+}
+
+// movesFirst reports whether the script goes to a folder of its own choice before the one that it starts in can matter.
+func (c *conversion) movesFirst() bool {
+	for _, command := range c.body.Commands {
+		line := c.file.Lines[c.file.LineAt(command.Start)].Text
+		rooted := len(command.Words) > 1 && strings.IndexAny(command.Words[1].Text, "/$~") == 0 && !strings.Contains(line, "PWD") && !strings.Contains(line, "pwd")
+		switch {
+		case command.InFunction:
+		case command.Is("cd") && !command.Conditional && !command.Captured:
+			return rooted && !command.Words[1].Open || rooted && c.isOutsideVariable(command.Words[1])
+		case command.Is("source", ".") && rooted:
+		case !command.Is("module", "ml", "set", "echo", "date", "hostname", "ulimit", "umask", "conda", "unset") || strings.ContainsAny(line, "<>*") || strings.Contains(line, "PWD") || strings.Contains(line, " ."):
+			return false
+		}
+	}
+	return false
+}
+
+// isOutsideVariable reports whether a word starts with a path that the script does not make itself.
+func (c *conversion) isOutsideVariable(w script.Word) bool {
+	name := leadingVariable().FindStringSubmatch(w.Text)
+	return w.Text[0] != '$' || name != nil && !c.body.Sets(name[1])
+}
+
+var leadingVariable = lazy.Regexp(`^\$\{?([A-Za-z_]\w*)`)
+
+// moveLogs leaves to the script the names that no directive can hold.
+func (c *conversion) moveLogs() {
+	mapped := c.variables.index != ""
+	appends := c.Appends
+	for _, log := range []struct {
+		dialect.Field
+		path *string
+	}{{dialect.Output, &c.Output}, {dialect.Error, &c.Error}} {
+		asks := func(path string) job.Request {
+			if log.Field == dialect.Error {
+				return job.Request{Error: path}
+			}
+			return job.Request{Output: path}
+		}
+		if c.asked.Array.Size() == 0 {
+			*log.path = strings.ReplaceAll(*log.path, job.IndexToken, "0")
+		}
+		if c.loses(asks(job.NameToken)) || c.asked.Name != c.Name || c.Name == "" && !c.Stays {
+			*log.path = strings.ReplaceAll(*log.path, job.NameToken, c.jobName())
+		}
+		name := *log.path
+		if name == "" || !strings.Contains(name, dialect.HostToken) && !strings.Contains(name, dialect.UserToken) && !c.loses(asks(name)) &&
+			(!mapped || !strings.Contains(name, job.IndexToken)) && (!appends || !c.to.Porting.Overwrites || strings.Contains(name, job.JobToken)) {
+			continue
+		}
+		*log.path = ""
+		c.opening.logs = append(c.opening.logs, redirection{log.Field == dialect.Error, strings.ReplaceAll(name, job.NameToken, c.jobName())})
+		c.Say(log.Field, dialect.Approximated, "no directive of %s can write to %s, so the script does; %[1]s's own messages go to its usual file", c.to.Title, name)
+	}
+	if c.Output == "" && c.opening.logs == nil && !c.Stays {
+		c.Say("", dialect.Noted, "the log has the name that %s gives it", c.to.Title)
+	}
+	if c.Error == "" && c.opening.logs != nil && !c.Joined {
+		c.opening.apart, c.Joined = true, true
+	}
+}
+
+// A redirection sends one of the script's streams to a file.
+type redirection struct {
+	errors bool
+	path   string
+}
+
+var logToken = lazy.Regexp(`\{(job|index|name|host|user)\}`)
+
+// pathWord is bash for a log's path.
+func (c *conversion) pathWord(name string) string {
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`")
+	return `"` + logToken().ReplaceAllStringFunc(escape.Replace(name), func(token string) string {
+		return "${" + c.nameFor(map[string]dialect.Meaning{
+			job.JobToken: dialect.ArrayID, job.IndexToken: dialect.ArrayIndex, job.NameToken: dialect.JobName, dialect.HostToken: dialect.ThisHost, dialect.UserToken: dialect.UserName,
+		}[token]) + "}"
+	}) + `"`
+}
+
+// fromSubmitDir is bash for a path that starts there.
+func (c *conversion) fromSubmitDir(name string) string {
+	if path.IsAbs(name) || !c.to.Porting.StartsAtHome {
+		return shell.Quote(name)
+	}
+	return `"` + c.to.Porting.Value(dialect.SubmitDir, c.shape) + `"/` + shell.Quote(name)
+}
+
+// redirect returns the commands that open the logs, which start in the submit folder.
+func (c *conversion) redirect() (lines []string) {
+	line, operator := "exec", map[bool]string{true: ">>", false: ">"}[c.Appends]
+	for _, log := range c.opening.logs {
+		word := func(name string) string {
+			if !path.IsAbs(name) && c.to.Porting.StartsAtHome {
+				return `"` + c.to.Porting.Value(dialect.SubmitDir, c.shape) + "/" + c.pathWord(name)[1:]
+			}
+			return c.pathWord(name)
+		}
+		if made := "mkdir -p " + word(path.Dir(log.path)); path.Dir(log.path) != "." && !slices.Contains(lines, made) {
+			lines = append(lines, made)
+		}
+		switch {
+		case log.errors && log.path == c.opening.logs[0].path && !c.opening.logs[0].errors:
+			line += " 2>&1"
+		case log.errors:
+			line += " 2" + operator + word(log.path)
+		default:
+			line += " " + operator + word(log.path)
+		}
+	}
+	if c.Joined && !c.opening.apart {
+		line += " 2>&1"
+	}
+	if c.opening.logs == nil {
+		return nil
+	}
+	return append(lines, line)
+}

@@ -1,0 +1,188 @@
+package convert
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"berth/internal/dialect"
+	"berth/internal/job"
+	"berth/internal/shell"
+	"berth/internal/site"
+	"berth/internal/submit"
+)
+
+// writeHeader makes the directives, and leaves to the opening lines what none can say.
+func (c *conversion) writeHeader() {
+	c.moveSetUp()
+	c.moveName()
+	c.moveArray()
+	c.moveFolder()
+	c.moveLogs()
+	c.leaveSite()
+	for _, d := range c.After {
+		if !c.Stays {
+			c.Say(dialect.After, dialect.Approximated, "job %s is one of the old scheduler's; put the new one's id in its place", d.Job)
+		}
+	}
+	c.opening.first = c.to.Porting.Express(c.Sense, c.Target.Facts)
+
+	place := c.Target
+	place.AsAsked = place.AsAsked || c.isPortable(c.to) || !c.hasSite() && !c.isPortable(c.from)
+	fitted := place.Fit(c.Request, c.file)
+	c.header, c.job = fitted.Header, fitted.Job
+	if fitted.Filled != nil && !place.AsAsked {
+		c.Say("", dialect.Noted, "filled in: %s", strings.Join(fitted.Filled, ", "))
+	}
+	for _, loss := range fitted.Losses {
+		c.Say(loss.Field, fateOf(loss), "%s", loss.Why)
+	}
+	c.noteShape(fitted)
+	c.noteGPUVendor()
+}
+
+func fateOf(loss dialect.Loss) dialect.Fate {
+	switch loss.Field {
+	case dialect.QOS, dialect.Constraint, dialect.GPUType, dialect.Scratch, dialect.Name:
+		return dialect.Dropped
+	case dialect.Queue, dialect.Nodes, dialect.Tasks, dialect.Time, dialect.Exclusive:
+		return dialect.Approximated
+	case dialect.Mail:
+		return map[bool]dialect.Fate{true: dialect.Dropped, false: dialect.Approximated}[strings.HasPrefix(loss.Why, "there is no")]
+	}
+	if strings.Contains(loss.Why, dialect.RoundedUp) {
+		return dialect.Approximated
+	}
+	return dialect.Unsolved
+}
+
+// noteShape keeps the old script's tasks, on what the new one is given.
+func (c *conversion) noteShape(fitted submit.Fitted) {
+	old, now := shapeOf(c.asked), shapeOf(fitted.Request)
+	if c.job != nil && c.Target.Facts.JobWide {
+		now = shapeOf(c.job.Request)
+	}
+	c.shape = now
+	c.shape.Tasks, c.shape.CPUsPerTask, c.shape.Array, c.shape.Facts = cmp.Or(old.Tasks, now.Tasks), cmp.Or(old.CPUsPerTask, now.CPUsPerTask), old.Array, c.Target.Facts
+	c.shape.TasksPerNode = job.Totals{Nodes: now.Nodes}.PerNode(c.shape.Tasks)
+	switch byCPU := c.to.Porting.SlotIsCPU; {
+	case c.isPortable(c.to) || c.Target.Facts.NodesOnly:
+	case byCPU != nil && byCPU(c.Target.Facts):
+		c.shape.Slots = cmp.Or(now.CPUs, now.Tasks)
+	default:
+		c.shape.Slots = now.Tasks
+	}
+}
+
+// moveSetUp turns what only berth's directives can say into commands.
+func (c *conversion) moveSetUp() {
+	if c.isPortable(c.to) {
+		return
+	}
+	for _, module := range c.Modules {
+		c.opening.setUp = append(c.opening.setUp, "module load "+shell.Quote(module)+" || exit")
+	}
+	if c.Conda != "" {
+		c.opening.setUp = append(c.opening.setUp, `eval "$(conda shell.bash hook)"`, "conda activate "+shell.Quote(c.Conda)+" || exit")
+	}
+	if c.Container != "" || c.Continue > 0 {
+		c.Say(dialect.SetUp, dialect.Unsolved, "--container and --continue work only through berth submit")
+	} else if c.opening.setUp != nil {
+		c.Login = true
+		c.Say(dialect.SetUp, dialect.Carried, "as a command")
+	}
+	c.Modules, c.Conda, c.Container, c.Continue = nil, "", "", 0
+	if c.isPortable(c.from) {
+		for _, o := range c.Source.Options {
+			if scheduler, _, _ := strings.Cut(o.Value.Text, ":"); o.Name == "native" && scheduler != c.to.Name && !strings.HasPrefix(scheduler, "-") {
+				c.SayAt(o.Span, dialect.Dropped, "it is for another scheduler")
+			} else if o.Name == "native" {
+				c.SayAt(o.Span, dialect.Carried, "as it is")
+			}
+		}
+		c.Request = submit.Absorb(c.Request, c.to, c.Target.Facts)
+	}
+}
+
+// jobName is what the old scheduler would have called the job.
+func (c *conversion) jobName() string {
+	if c.isPortable(c.from) {
+		return cmp.Or(c.asked.Name, submit.Work{Script: c.file}.Name())
+	}
+	return cmp.Or(c.asked.Name, submit.FileName(path.Base(c.file.Name)))
+}
+
+func (c *conversion) moveName() {
+	if c.loses(job.Request{Name: c.Name}) {
+		c.Name = submit.FileName(c.Name)
+		c.Say(dialect.Name, dialect.Approximated, "%s does not take all its characters", c.to.Title)
+	}
+}
+
+// moveArray has the scheduler count from 1 where it cannot have the script's indexes, and maps them back.
+func (c *conversion) moveArray() {
+	own := c.Array
+	if own.Size() > job.MostElements {
+		c.Say(dialect.Array, dialect.Unsolved, "it has more than the %d elements that berth converts; put the commands in a file for berth run", job.MostElements)
+		c.Array, c.asked.Array = job.Array{}, job.Array{}
+		return
+	}
+	if c.Array = c.Target.NativeArray(own); c.Array.Indexes() == own.Indexes() {
+		return
+	}
+	native, first := c.to.Spelling[dialect.ArrayIndex][0], own.Ranges[0]
+	switch {
+	case c.Array.Size() == 0:
+		c.variables.index = fmt.Sprint(first.First)
+		c.Say(dialect.Array, dialect.Approximated, "%s has no array of one element, so this is a plain job with the index %d", c.to.Title, first.First)
+		return
+	case len(own.Ranges) > 1:
+		c.variables.index, c.opening.needsBash = fmt.Sprintf(`$(printf '%%s\n' %s | sed -n "${%s}p")`, shell.Braces(own.List()), native), true
+	case first.Step > 1:
+		c.variables.index = fmt.Sprintf("$((%d + (%s - 1) * %d))", first.First, native, first.Step)
+	case first.First == 0:
+		c.variables.index = fmt.Sprintf("$((%s - 1))", native)
+	default:
+		c.variables.index = fmt.Sprintf("$((%s + %d))", native, first.First-1)
+	}
+	c.Say(dialect.Array, dialect.Approximated, "%s cannot have these indexes, so it counts from 1, and the script works out its own", c.to.Title)
+}
+
+// leaveSite drops the names that mean nothing at the new one.
+func (c *conversion) leaveSite() {
+	p := c.Target.Site
+	if c.isPortable(c.from) {
+		return
+	} else if !c.hasSite() {
+		for _, field := range dialect.Fields(job.Request{Queues: c.Queues, Account: c.Account}) {
+			c.Say(field, dialect.Carried, "the name is the old site's")
+		}
+		return
+	}
+	if c.Account != "" {
+		c.Say(dialect.Account, dialect.Carried, "see that %s knows it", c.siteName())
+	}
+	if slices.ContainsFunc(c.Queues, func(name string) bool { return !p.HasQueue(name) }) && p.Queues != nil {
+		c.Queues = nil
+		c.Say(dialect.Queue, dialect.Approximated, "%s has no such queue, and berth has chosen among its own", c.siteName())
+	}
+	has := func(is func(site.Node) bool) bool { return slices.ContainsFunc(p.Nodes, is) }
+	for _, name := range []struct {
+		dialect.Field
+		value *string
+		known bool
+	}{
+		{dialect.QOS, &c.QOS, p.QOSNamed(c.QOS).Name != ""}, {dialect.Reservation, &c.Reserved, p.Live},
+		{dialect.Constraint, &c.Constraint, has(func(n site.Node) bool { return n.Meets(c.Constraint) })},
+		{dialect.GPUType, &c.GPUType, has(func(n site.Node) bool { return submit.HasType(n, c.GPUType) })},
+	} {
+		if *name.value != "" && !name.known {
+			c.Say(name.Field, dialect.Dropped, "%s has no %s %s, as far as berth knows", c.siteName(), name.Field, *name.value)
+			*name.value = ""
+		}
+	}
+}
+
+func (c *conversion) siteName() string { return cmp.Or(c.Target.Site.Name, "this cluster") }

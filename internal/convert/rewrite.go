@@ -1,0 +1,149 @@
+package convert
+
+import (
+	"slices"
+	"strings"
+
+	"berth/internal/diag"
+	"berth/internal/dialect"
+	"berth/internal/job"
+	"berth/internal/lazy"
+	"berth/internal/script"
+)
+
+func joined(pieces []dialect.Piece) string {
+	texts := make([]string, len(pieces))
+	for i, piece := range pieces {
+		texts[i] = piece.Text
+	}
+	return strings.Join(texts, " ")
+}
+
+var ownQuote = lazy.Regexp(`(^|[^\\])"+`)
+
+// quoted fits new text to the string that a call may stand in.
+func (k *call) quoted(text string) string {
+	if k.quote == '"' {
+		return ownQuote().ReplaceAllString(text, "$1")
+	}
+	return text
+}
+
+// rewrite puts each new option where the old one stood, which may be on another line or in a variable. It returns why
+// it cannot, or "".
+func (c *conversion) rewrite(k *call, s *start) (trouble string) {
+	head := append(slices.Clone(s.pieces), dialect.Piece{})[0].Text
+	isFunction := strings.HasPrefix(head, "on_host") || strings.HasPrefix(head, "in_slot")
+	wrapped := c.file.Text[k.command.Start:k.command.Words[0].Start]
+	switch {
+	case isFunction && (k.quote != 0 && k.command.Contains(k.name.Span) || slices.ContainsFunc(strings.Fields(wrapped), func(w string) bool { return !strings.Contains(w, "=") })):
+		return "it would become a shell function, which cannot be called from here"
+	case k.quote == '\'' && strings.Contains(joined(s.pieces)+s.last, "'"):
+		return "it would need quotes that this string cannot hold"
+	}
+	var edits []diag.Edit
+	for _, stream := range []struct {
+		role     dialect.Role
+		operator string
+	}{{dialect.WritesTo, " >"}, {dialect.ErrorsTo, " 2>"}} {
+		if a, ok := k.Given[stream.role]; ok && k.quote != 0 {
+			return "its log would need a redirection, which this string cannot hold"
+		} else if ok {
+			edits = append(edits, diag.Edit{Span: diag.Span{Start: k.command.End, End: k.command.End}, Text: stream.operator + c.stepLog(k, a, s)})
+		}
+	}
+	if k.Has(dialect.WritesTo) && !k.Has(dialect.ErrorsTo) {
+		edits[0].Text += " 2>&1"
+	}
+
+	placed := map[int][]dialect.Piece{}
+	var first []dialect.Piece
+	for _, piece := range s.pieces {
+		if a := k.Given[piece.Role]; slices.ContainsFunc(k.Options, func(o dialect.Argument) bool { return o.Span == a.Span }) {
+			placed[a.Start] = append(placed[a.Start], piece)
+		} else {
+			first = append(first, piece)
+		}
+	}
+	end := k.name.End
+	edits = append(edits, diag.Edit{Span: k.name.Span, Text: k.quoted(joined(first))})
+	for _, o := range k.Options {
+		text := joined(placed[o.Start])
+		if !k.command.Contains(o.Span) || k.quote == '"' {
+			text = ownQuote().ReplaceAllString(text, "$1")
+		}
+		if end = o.End; text == "" {
+			o.Start = len(strings.TrimRight(c.file.Text[:o.Start], " \t\n\\"))
+		}
+		edits = append(edits, diag.Edit{Span: o.Span, Text: text})
+	}
+	switch program := c.programOf(k); {
+	case program < 0 && s.last != "":
+		edits = append(edits, diag.Edit{Span: diag.Span{Start: end, End: end}, Text: k.quoted(" " + strings.TrimSpace(s.last))})
+	case s.pieces == nil && program >= 0 && k.command.Contains(k.name.Span) == k.command.Contains(diag.Span{Start: program}) && end <= program:
+		edits = append(edits[:len(edits)-len(k.Options)-1], diag.Edit{Span: diag.Span{Start: k.name.Start, End: program}, Text: k.quoted(s.last)})
+	case s.last != "":
+		edits = append(edits, diag.Edit{Span: diag.Span{Start: program, End: program}, Text: k.quoted(s.last)})
+	}
+	return c.editShared(edits)
+}
+
+// programOf is where the program stands: on the command's own line if it comes from a variable there. It is -1 for none.
+func (c *conversion) programOf(k *call) int {
+	if len(k.Program) == 0 {
+		return -1
+	}
+	return k.Program[0].Start
+}
+
+// editShared allows for a variable that several calls take their options from.
+func (c *conversion) editShared(edits []diag.Edit) (trouble string) {
+	var fresh []diag.Edit
+	for _, e := range edits {
+		if text, made := c.rewritten[e.End]; made && text != e && e.Start < e.End {
+			return "it shares a variable's options with another call, which needs other ones"
+		} else if !made || text != e {
+			fresh = append(fresh, e)
+		}
+	}
+	for _, e := range fresh {
+		if c.edit(e.Span, e.Text); e.Start < e.End {
+			c.rewritten[e.End] = e
+		}
+	}
+	return ""
+}
+
+var perTask = lazy.Regexp(`%\d*[tnNsh]`)
+
+// stepLog is bash for the file that a call's own option names.
+func (c *conversion) stepLog(k *call, a dialect.Argument, s *start) string {
+	const note = "all its tasks write to one log"
+	if perTask().MatchString(a.Text) && k.Given[dialect.TaskCount].N != 1 && !slices.Contains(s.notes, note) {
+		s.notes = append(s.notes, note)
+	}
+	name := a.Text
+	if k.Paths != nil {
+		name = k.Paths(name)
+	}
+	if !strings.HasPrefix(name, `"`) && logToken().MatchString(name) {
+		name = `"` + strings.NewReplacer(`"`, "", "'", "").Replace(name) + `"`
+	}
+	return logToken().ReplaceAllStringFunc(name, func(token string) string {
+		if token == job.JobToken {
+			return "${" + c.nameFor(dialect.JobID) + "}"
+		}
+		return strings.Trim(c.pathWord(token), `"`)
+	})
+}
+
+// renamed is a word of the old script's with its variables' new names.
+func (c *conversion) renamed(word string) string {
+	f := script.New("", "x "+word)
+	var renames diag.Finding
+	for _, m := range f.Mentions(func(name string) bool { return c.variables.renamed[name] != "" }) {
+		renames.Fix(m.Span, c.variables.renamed[m.Name])
+	}
+	text, _ := diag.Findings{&renames}.Repair(f.Text)
+	return text[len("x "):]
+}

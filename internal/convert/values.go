@@ -1,0 +1,134 @@
+package convert
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"berth/internal/dialect"
+	"berth/internal/job"
+	"berth/internal/script"
+	"berth/internal/shell"
+)
+
+// itself stands for the variable that is being defined.
+const itself = "\x00"
+
+// define returns bash for a meaning's value, and any commands that must follow.
+func (c *conversion) define(m dialect.Meaning) []string {
+	s, porting := c.shape, c.to.Porting
+	switch value := porting.Value(m, s); {
+	case m == dialect.ArrayIndex && c.variables.index != "":
+		return []string{c.variables.index}
+	case m == dialect.JobName && (c.Name == "" || c.Name != c.asked.Name):
+	case m == dialect.HostFile && s.Slots != s.Tasks:
+	case m == dialect.ScratchDir && c.Target.Site.Scratch != "":
+		return c.scratch()
+	case value != "":
+		return []string{value}
+	}
+	ref := func(m dialect.Meaning) string { return "$" + c.nameFor(m) }
+	switch hosts := porting.Hosts(s); m {
+	case dialect.JobID:
+		shared := porting.Value(dialect.ArrayID, s)
+		if _, highest := c.asked.Array.Bounds(); s.Array { // a number, as scripts reckon ports from it
+			return []string{fmt.Sprintf("$((%s * 1%s + %s))", c.nameFor(dialect.ArrayID), strings.Repeat("0", len(fmt.Sprint(highest))), c.nameFor(dialect.ArrayIndex))}
+		}
+		return []string{shared}
+	case dialect.ThisHost, dialect.FirstHost:
+		return []string{"$(hostname -s)"}
+	case dialect.HostList:
+		return []string{"$(" + hosts + " | paste -sd, -)"}
+	case dialect.HostFile:
+		return []string{"$(mktemp)", c.taskHosts() + ` >"$` + itself + `"`}
+	case dialect.HostWords:
+		return []string{`$(paste -sd' ' "` + ref(dialect.HostFile) + `")`}
+	case dialect.HostCounts:
+		return []string{`$(uniq -c "` + ref(dialect.HostFile) + `" | awk '{printf "%s %s ", $2, $1}')`}
+	case dialect.NodeTotal:
+		return []string{"$(" + hosts + " | wc -l)"}
+	case dialect.TasksOnNode:
+		if s.TasksPerNode == 0 {
+			return []string{`$(uniq -c "` + ref(dialect.HostFile) + `" | awk '{print $1; exit}')`}
+		}
+	case dialect.CPUsOnNode:
+		if s.CPUsPerNode == 0 {
+			return []string{"$(OMP_NUM_THREADS= nproc)"}
+		}
+	case dialect.GPUsOnNode:
+		if s.GPUsPerNode == 0 {
+			return []string{"$(berth info gpus-on-node)"}
+		}
+	case dialect.GPUList:
+		return []string{"${CUDA_VISIBLE_DEVICES:-$(berth info gpu-ids)}"}
+	case dialect.ScratchDir:
+		return c.scratch()
+	}
+	if m >= dialect.HomeDir {
+		return []string{"$" + ownNames[m]}
+	}
+	return []string{c.constant(m)}
+}
+
+// constant is a value that the directives give, or "".
+func (c *conversion) constant(m dialect.Meaning) string {
+	s, r := c.shape, c.asked
+	first, last := r.Array.Bounds()
+	if text, ok := map[dialect.Meaning]string{dialect.JobName: c.jobName(), dialect.AccountName: r.Account, dialect.QueueName: append(slices.Clone(c.Queues), "")[0]}[m]; ok && text != "" {
+		return shell.Quote(text)
+	}
+	per := func(a job.Amount, per job.Per, unit job.Size) int64 {
+		if a.Per != per {
+			return 0
+		}
+		return a.N / int64(unit)
+	}
+	n := map[dialect.Meaning]int64{
+		dialect.FirstIndex: int64(first), dialect.LastIndex: int64(last), dialect.Elements: int64(r.Array.Size()),
+		dialect.IndexStep: int64(append(slices.Clone(r.Array.Ranges), job.Range{})[0].Step),
+		dialect.TaskTotal: s.Tasks, dialect.TasksOnNode: s.TasksPerNode, dialect.CPUTotal: cmp.Or(s.CPUs, s.Tasks), dialect.CPUsOnNode: s.CPUsPerNode,
+		dialect.CPUsOfTask: per(c.Source.Request.CPUs, job.PerTask, 1), dialect.GPUsOfTask: per(c.Source.Request.GPUs, job.PerTask, 1),
+		dialect.GPUTotal: s.GPUs, dialect.GPUsOnNode: s.GPUsPerNode, dialect.MiBOnNode: per(r.Mem, job.PerNode, job.MiB), dialect.MiBOfCPU: per(r.Mem, job.PerCPU, job.MiB),
+	}[m]
+	if n == 0 && (m != dialect.FirstIndex || !s.Array) {
+		return ""
+	}
+	return fmt.Sprint(n)
+}
+
+// taskHosts is a command that prints each host as often as the old scheduler would have.
+func (c *conversion) taskHosts() string {
+	s, porting := c.shape, c.to.Porting
+	switch {
+	case s.TasksPerNode == 1:
+		return porting.Hosts(s)
+	case s.TasksPerNode > 1:
+		return fmt.Sprintf("%s | awk '{for (i = 0; i < %d; i++) print}'", porting.Hosts(s), s.TasksPerNode)
+	case s.Slots == s.Tasks:
+		return porting.TaskHosts
+	case s.Slots > s.Tasks && s.Slots%max(1, s.Tasks) == 0:
+		return fmt.Sprintf("%s | awk 'NR %% %d == 1'", porting.TaskHosts, s.Slots/max(1, s.Tasks))
+	}
+	return fmt.Sprintf("%s | awk '{host[NR] = $0} END {for (i = 0; i < %d; i++) print host[1 + int(i * NR / %[2]d)]}'", porting.Hosts(s), max(1, s.Tasks))
+}
+
+// scratch makes a folder of the job's own on every node, since a script may empty it.
+func (c *conversion) scratch() []string {
+	place := cmp.Or(c.Target.Site.Scratch, "${TMPDIR:-/tmp}")
+	if plainVariable().MatchString(place) { // which the site makes for each job
+		return []string{place}
+	}
+	each := c.onEveryNode()
+	lines := []string{place + "/job.$" + c.nameFor(dialect.JobID), each + `mkdir -p -m 700 "$` + itself + `" || exit`}
+	if !c.traps("EXIT", "0") {
+		lines = append(lines, `trap '`+each+`rm -rf "$`+itself+`"' EXIT`)
+	}
+	return lines
+}
+
+func (c *conversion) traps(signals ...string) bool {
+	return slices.ContainsFunc(c.body.Commands, func(command *script.Command) bool {
+		return command.Is("trap") && slices.ContainsFunc(command.Words[1:], func(w script.Word) bool { return slices.Contains(signals, strings.TrimPrefix(w.Text, "SIG")) })
+	})
+}

@@ -1,0 +1,196 @@
+package convert
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"berth/internal/diag"
+	"berth/internal/dialect"
+	"berth/internal/lazy"
+	"berth/internal/script"
+)
+
+// Each of the old scheduler's variables becomes one other: the new one's, or one that the opening lines define. So only
+// its name changes, and it works wherever it stood.
+type variables struct {
+	index   string // bash for the script's own, if the scheduler counts differently
+	names   map[dialect.Meaning]string
+	defined []definition
+	renames []diag.Edit
+	renamed map[string]string
+	// ranked are the places where a launcher's task asks which it is.
+	ranked []script.Mention
+}
+
+type definition struct {
+	name     string
+	lines    []string
+	exported bool
+}
+
+var ownNames = map[dialect.Meaning]string{
+	dialect.JobID: "JOB_ID", dialect.JobName: "JOB_NAME", dialect.SubmitDir: "SUBMIT_DIR", dialect.ArrayIndex: "ARRAY_INDEX", dialect.ArrayID: "ARRAY_ID",
+	dialect.FirstIndex: "ARRAY_FIRST", dialect.LastIndex: "ARRAY_LAST", dialect.IndexStep: "ARRAY_STEP", dialect.Elements: "ARRAY_SIZE",
+	dialect.QueueName: "JOB_QUEUE", dialect.AccountName: "JOB_ACCOUNT", dialect.Restarts: "JOB_RESTARTS", dialect.ThisHost: "JOB_HOST", dialect.FirstHost: "JOB_FIRST_HOST",
+	dialect.HostList: "JOB_HOSTS", dialect.HostFile: "JOB_HOSTFILE", dialect.HostWords: "JOB_TASK_HOSTS", dialect.HostCounts: "JOB_HOST_COUNTS",
+	dialect.NodeTotal: "JOB_NODES", dialect.TaskTotal: "JOB_TASKS", dialect.TasksOnNode: "JOB_TASKS_PER_NODE", dialect.CPUTotal: "JOB_CPUS", dialect.CPUsOnNode: "JOB_CPUS_PER_NODE",
+	dialect.CPUsOfTask: "JOB_CPUS_PER_TASK", dialect.GPUTotal: "JOB_GPUS", dialect.GPUsOnNode: "JOB_GPUS_PER_NODE", dialect.GPUsOfTask: "JOB_GPUS_PER_TASK", dialect.GPUList: "JOB_GPU_LIST",
+	dialect.MiBOnNode: "JOB_MIB_PER_NODE", dialect.MiBOfCPU: "JOB_MIB_PER_CPU", dialect.ScratchDir: "JOB_SCRATCH", dialect.HomeDir: "HOME", dialect.UserName: "USER",
+	dialect.Rank: "BERTH_RANK", dialect.LocalRank: "BERTH_LOCAL_RANK", dialect.NodeRank: "BERTH_NODE_RANK", dialect.RankCount: "BERTH_SIZE", dialect.RankHost: "BERTH_NODE",
+}
+
+var plainVariable = lazy.Regexp(`^\$(\w+)$`)
+
+// nameFor returns the variable that has a meaning in the new script, and defines it if need be.
+func (c *conversion) nameFor(m dialect.Meaning) string {
+	if m == dialect.ArrayID && !c.shape.Array {
+		m = dialect.JobID
+	}
+	if name, ok := c.variables.names[m]; ok {
+		return name
+	}
+	name, lines := ownNames[m], c.define(m)
+	if plain := plainVariable().FindStringSubmatch(strings.Join(lines, "\n")); plain != nil {
+		name = plain[1]
+	} else {
+		for c.body.Sets(name) || slices.ContainsFunc(c.body.Uses, func(u script.Use) bool { return u.Name == name }) {
+			name += "_"
+		}
+		lines[0] = name + "=" + lines[0]
+		for i := range lines {
+			lines[i] = strings.ReplaceAll(lines[i], itself, name)
+		}
+		c.variables.defined = append(c.variables.defined, definition{name: name, lines: lines, exported: m == dialect.ScratchDir})
+	}
+	c.variables.names[m] = name
+	return name
+}
+
+// meaningOf tells what one of the old script's variables means, if it must change.
+func (c *conversion) meaningOf(name string) (dialect.Meaning, bool) {
+	if m, ok := c.from.Porting.Local[name]; ok {
+		return m, true
+	}
+	for _, call := range c.calls {
+		if m, ok := call.Ranks[name]; ok && call.converts {
+			return m, true
+		}
+	}
+	if c.Stays {
+		return 0, false
+	}
+	// Of two meanings the later is the narrower.
+	for _, m := range slices.Backward(slices.Sorted(maps.Keys(c.from.Spelling))) {
+		if slices.Contains(c.from.Spelling[m], name) {
+			return m, true
+		}
+	}
+	return 0, false
+}
+
+// isForeign reports whether only the old scheduler sets a variable.
+func (c *conversion) isForeign(name string) bool {
+	return !c.Stays && !c.isPortable(c.from) && slices.ContainsFunc(c.from.Variables, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
+
+func (c *conversion) convertVariables() {
+	mentions := c.file.Mentions(func(name string) bool { _, known := c.meaningOf(name); return known || c.isForeign(name) })
+	own, said := map[string]bool{}, map[[2]string]bool{}
+	for _, m := range mentions {
+		own[m.Name] = own[m.Name] || m.Set
+	}
+	for _, item := range slices.Concat(c.Passed, c.Exports) {
+		own[strings.Split(item, "=")[0]] = true
+	}
+	for _, m := range mentions {
+		fate, why := c.convertMention(m, own[m.Name])
+		if key := [2]string{m.Name, why}; !said[key] && why != "" {
+			said[key] = true
+			c.SayAt(m.Span, fate, "%s", why)
+		}
+	}
+	if c.isPortable(c.from) && c.asked.Array.Size() > 0 { // programs read it too
+		c.keepName(c.from.Spelling[dialect.ArrayIndex][0], dialect.ArrayIndex)
+	}
+}
+
+func (c *conversion) convertMention(m script.Mention, setHere bool) (dialect.Fate, string) {
+	meaning, known := c.meaningOf(m.Name)
+	late := m.Deferred || m.InFunction
+	switch {
+	case m.Set && c.isForeign(m.Name) && !known:
+		return dialect.Noted, "it stays, and means nothing to " + c.to.Title
+	case setHere && known && meaning < dialect.Rank && c.readsFirst(m.Name):
+		c.keepName(m.Name, meaning)
+		return dialect.Carried, "the opening lines set it"
+	case setHere:
+		return dialect.Carried, ""
+	case !known && c.onlyShown(m):
+		return dialect.Dropped, c.to.Title + " has nothing like it, so it is empty"
+	case !known:
+		return dialect.Unsolved, c.to.Title + " has nothing like it, so it is empty"
+	case !c.isForeign(m.Name) && meaning == dialect.ScratchDir && m.Name == "TMPDIR", c.isPortable(c.from):
+		c.keepName(m.Name, meaning)
+		return dialect.Carried, "the opening lines set it"
+	case meaning >= dialect.Rank && !late:
+		return c.rename(m, c.zero()), "outside a launcher's tasks it is 0"
+	case meaning == dialect.ThisHost && m.Deferred:
+		meaning = dialect.RankHost
+	}
+	if meaning >= dialect.Rank {
+		c.variables.ranked = append(c.variables.ranked, m)
+	}
+	name := c.nameFor(meaning)
+	if i := c.definitionOf(name); i >= 0 && late {
+		c.variables.defined[i].exported = true
+	}
+	if c.rename(m, name); c.definitionOf(name) >= 0 && c.variables.defined[c.definitionOf(name)].lines[0] == name+"=" {
+		return dialect.Approximated, "it becomes " + name + ", which is empty, as no directive gives it a value"
+	}
+	return dialect.Carried, "it becomes " + name
+}
+
+func (c *conversion) rename(m script.Mention, name string) dialect.Fate {
+	c.variables.renames = append(c.variables.renames, diag.Edit{Span: m.Span, Text: name})
+	c.variables.renamed[m.Name] = name
+	return dialect.Carried
+}
+
+func (c *conversion) definitionOf(name string) int {
+	return slices.IndexFunc(c.variables.defined, func(d definition) bool { return d.name == name })
+}
+
+// zero is the rank that the batch shell has.
+func (c *conversion) zero() string {
+	const name = "BATCH_RANK"
+	if c.definitionOf(name) < 0 {
+		c.variables.defined = append(c.variables.defined, definition{name: name, lines: []string{name + "=0"}})
+	}
+	return name
+}
+
+// keepName defines a variable under its old name.
+func (c *conversion) keepName(name string, m dialect.Meaning) {
+	if value := c.nameFor(m); value != name && !slices.ContainsFunc(c.Exports, func(e string) bool { return strings.HasPrefix(e, name+"=") }) {
+		if line := "export " + name + "=$" + value; !slices.Contains(c.opening.kept, line) {
+			c.opening.kept = append(c.opening.kept, line)
+		}
+	}
+}
+
+// readsFirst reports whether the script may read a variable before it has set it.
+func (c *conversion) readsFirst(name string) bool {
+	set := slices.IndexFunc(c.body.Assignments, func(a script.Assignment) bool { return a.Name == name && !a.Conditional })
+	return slices.ContainsFunc(c.body.Uses, func(u script.Use) bool { return u.Name == name && (set < 0 || u.Start < c.body.Assignments[set].End) })
+}
+
+// onlyShown reports whether a variable's value is merely printed, or may be missing.
+func (c *conversion) onlyShown(m script.Mention) bool {
+	i := slices.IndexFunc(c.body.Uses, func(u script.Use) bool { return u.Contains(m.Span) && u.Name == m.Name })
+	if i < 0 { // as in unset or export
+		return !m.Deferred
+	}
+	u := c.body.Uses[i]
+	return u.Guarded || u.In != nil && u.In.Is("echo", "printf") && !u.Captured && u.In.PipedTo == nil
+}

@@ -1,0 +1,213 @@
+package lsf
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"berth/internal/diag"
+	"berth/internal/dialect"
+	"berth/internal/job"
+	"berth/internal/lazy"
+)
+
+var spelling = map[dialect.Meaning][]string{
+	dialect.ArrayID: {"LSB_JOBID"}, dialect.JobID: {"LSB_JOBID", "LSB_BATCH_JID"}, dialect.JobName: {"LSB_JOBNAME"}, dialect.SubmitDir: {"LS_SUBCWD"},
+	dialect.ArrayIndex: {"LSB_JOBINDEX"}, dialect.LastIndex: {"LSB_JOBINDEX_END"}, dialect.IndexStep: {"LSB_JOBINDEX_STEP"},
+	dialect.QueueName: {"LSB_QUEUE"}, dialect.AccountName: {"LSB_PROJECT_NAME"}, dialect.UserName: {"LSB_JOB_EXECUSER", "LSFUSER"},
+	dialect.HostFile: {"LSB_DJOB_HOSTFILE", "LSB_DJOB_RANKFILE"}, dialect.HostWords: {"LSB_HOSTS"}, dialect.HostCounts: {"LSB_MCPU_HOSTS"},
+	dialect.CPUTotal: {"LSB_DJOB_NUMPROC", "LSB_MAX_NUM_PROCESSORS"}, dialect.ScratchDir: {"__LSF_JOB_TMPDIR__", "LSF_JOB_TMPDIR"},
+}
+
+var porting = dialect.Porting{
+	Topics: map[dialect.Field]string{
+		dialect.Name: "-J", dialect.Array: "-J", dialect.Account: "-P", dialect.Queue: "-q", dialect.Nodes: "-nnodes span", dialect.Tasks: "-n", dialect.CPUs: "-n affinity",
+		dialect.GPUs: "-gpu ngpus", dialect.Mem: "mem= -M", dialect.Exclusive: "-x -nnodes", dialect.Time: "-W", dialect.After: "-w", dialect.Output: "-o -oo", dialect.Error: "-e -eo",
+		dialect.Folder: "-cwd", dialect.Mail: "-B -N -Ne", dialect.Address: "-u", dialect.Environment: "-env", dialect.Shell: "-L",
+		dialect.Requeue: "-r -rn", dialect.Hold: "-H", dialect.Reservation: "-U", dialect.Notice: "-wa -wt",
+	},
+	Compound: "-R", Understand: understand,
+	Launchers: map[string]*dialect.Launcher{"jsrun": jsrun, "blaunch": blaunch, "lrun": lrun, "mpirun.lsf": {MPI: true}},
+	Show:      []string{"bjobs -l", "bjobs", "bhist -l"}, Cancel: []string{"bkill"}, Waits: "jswait",
+	Others: strings.Fields("bsub bjobs bhist bmod bpeek bstop bresume brequeue bhosts bqueues bwait jslist jskill lsrun lsgrun"),
+
+	OwnID: `"${LSB_BATCH_JID:-$LSB_JOBID}"`, Express: express, Value: value, Hosts: hosts, TaskHosts: `cat "$LSB_DJOB_HOSTFILE"`, OnHost: "blaunch -no-shell", OnEach: "blaunch -no-shell -u",
+	SlotIsCPU: func(dialect.Facts) bool { return true },
+}
+
+var excuses = []dialect.Excuse{
+	{Why: dialect.Tuning, Options: "-alloc_flags -smt -core_isolation -jobaff -network -freq -ptl aff block gpack gtile glink nvlink mode j_exclusive"},
+	{Why: dialect.OtherLimit, Options: "-M -C -c -D -F -S -v -p -T -ul -hl -t"},
+	{Why: dialect.Policy, Options: "-sp -We -Jd -g -G -sla -Lp -K -ti -k -mig -Q -ar"},
+	{Why: dialect.OldSite, Local: true, Options: "-m -a -app -clusters -R -ext -extsched -csm -cn_cu gmem gvendor"},
+}
+
+func understand(s *dialect.Sense) {
+	h := s.Source
+	s.Joined, s.Appends = s.Error == "" && s.Output != "", h.Find("-o") != nil || h.Find("-e") != nil
+	if s.Output == "" {
+		s.Joined = s.Error == ""
+		s.Say(dialect.Output, dialect.Approximated, "the output goes to a file, where LSF would mail it")
+	}
+	for _, path := range []*string{&s.Output, &s.Error} {
+		if s.Array.Size() == 0 {
+			*path = strings.ReplaceAll(*path, job.IndexToken, "0")
+		}
+		if strings.HasSuffix(*path, "/") {
+			*path += job.JobToken + map[bool]string{true: ".out", false: ".err"}[path == &s.Output]
+		}
+	}
+	if slices.Contains(h.Partly, dialect.After) && !s.Stays {
+		s.Say(dialect.After, dialect.Unsolved, "only a wait for jobs by their numbers can be carried; give the first job's id when you submit this one")
+	}
+	readMemory(s)
+	s.Sift(excuses, optionName, func(name, text string, at diag.Span) bool { return readManner(s, name, text, at) })
+	switch t := s.Totals(); {
+	case h.Find("-nnodes") != nil:
+		if s.Exclusive = true; (h.Uses("_HOSTFILE") || h.Uses("_HOSTS")) && !s.Stays {
+			s.Say(dialect.Nodes, map[bool]dialect.Fate{true: dialect.Approximated, false: dialect.Unsolved}[h.Uses("grep -v")],
+				"the list of hosts has each node once, and no launch node at its top; see that the script does not skip a line for one")
+		}
+	case slices.Contains(h.Partly, dialect.Nodes) && !s.Stays:
+		s.Say(dialect.Nodes, dialect.Approximated, "only span[hosts=1] and span[ptile=N] are carried, so the slots may be spread in any way")
+	case s.Tasks > 1 && !s.Spreads && t.Nodes <= 1:
+		if s.OnOneNode(); t.Nodes == 0 {
+			s.Say(dialect.CPUs, dialect.Approximated, "the slots are on one node, as the script uses no other")
+		}
+	}
+}
+
+func optionName(text string) string {
+	name, _, _ := strings.Cut(strings.TrimPrefix(strings.Fields(text)[0], inGPU), "=")
+	if glued := gluedTo(strings.TrimPrefix(name, "-")); name[:min(1, len(name))] == "-" && !slices.Contains(flags, name[1:]) && glued != "" {
+		return "-" + glued
+	}
+	return name
+}
+
+func readManner(s *dialect.Sense, option, text string, at diag.Span) bool {
+	switch value := s.Value(option); {
+	case option == "-env":
+		items := strings.Split(strings.ReplaceAll(value, ", ", ","), ",")
+		if s.Isolated = !slices.Contains(items, "all"); strings.Contains(value, "~") {
+			return false
+		}
+		s.Pass(slices.DeleteFunc(items, func(item string) bool { return item == "all" || item == "none" }))
+	case option == "-L":
+		s.Shell, s.Login, s.Isolated = value, true, true
+	case option == "-r" || option == "-rn":
+		s.Requeues = new(option == "-r")
+	case option == "-H":
+		s.Held = true
+	case option == "-U":
+		s.Reserved = value
+	case option == "-wa":
+		s.Signal = strings.TrimPrefix(value, "SIG")
+	case option == "-wt":
+		s.Notice, _ = dialect.Clock(value, time.Minute, 2)
+	case s.Stays:
+		return false
+	case option == "-w", option == "-M" && s.Source.Where[dialect.Mem] == at, option == "-R" && onlyMemory().MatchString(text):
+	case option == "mode" || option == "mps" && strings.HasSuffix(text, "=no"):
+		s.SayAt(at, dialect.Approximated, "the job has its GPUs to itself, and their compute mode is the site's")
+	case option == "-alloc_flags" && strings.Contains(value, "mps"), option == "mps":
+		s.Drop(at, text, dialect.Dropped, "no other scheduler starts MPS; berth launch --mps does")
+	default:
+		return false
+	}
+	return true
+}
+
+var (
+	bareMemory = lazy.Regexp(`rusage\s*\[[^\]]*\bmem\s*=\s*(\d+)`)
+	onlyMemory = lazy.Regexp(`^-R "rusage\[mem=[\d.]+\]"$`)
+)
+
+// readMemory settles what the site would have, by LSF's own defaults, and says so.
+func readMemory(s *dialect.Sense) {
+	h := s.Source
+	if limit := h.Find("-M"); limit != nil && !s.Mem.Asked() && !s.Stays {
+		r := reader{Header: dialect.NewHeader(h.File, keyword), facts: s.Facts}
+		if s.Mem, h.Where[dialect.Mem] = r.size(limit), limit.Span; s.Mem.Per == job.Unsettled {
+			s.Mem = job.Amount{}
+			s.Say(dialect.Mem, dialect.Unsolved, "a bare limit may be in KB, MB or GB, as the site has it; write its unit, or give --from-site")
+			return
+		}
+		s.Say(dialect.Mem, dialect.Approximated, "the limit is taken for the memory to reserve")
+	}
+	if m := bareMemory().FindStringSubmatch(strings.Join(requirementsOf(h), " ")); m != nil && s.Mem.Per == job.Unsettled && s.CPUs.Per != job.Unsettled && !s.Stays {
+		const mostGB = 1000
+		n, _ := dialect.Number(m[1])
+		s.Mem = job.Each(cmp.Or(s.Facts.MemPer, job.PerTaskOrNode), job.Size(n)*job.MiB)
+		s.Say(dialect.Mem, map[bool]dialect.Fate{true: dialect.Approximated, false: dialect.Unsolved}[n >= mostGB],
+			"the unit of %d is the site's choice, and is assumed to be MB, which is LSF's default; --from-site settles it", n)
+	}
+	if t := s.Totals(); s.Mem.Per == job.PerTaskOrNode && !s.Stays {
+		if s.Mem.Per = job.PerNode; t.Tasks != t.Nodes {
+			s.Say(dialect.Mem, dialect.Approximated, "the memory is assumed to be for each host, which is LSF's default; many sites count it for each slot, and --from-site settles it")
+		}
+	}
+}
+
+func requirementsOf(h *dialect.Header) (all []string) {
+	for _, o := range h.Options {
+		if o.Name == "-R" {
+			all = append(all, o.Value.Text)
+		}
+	}
+	return all
+}
+
+func express(s *dialect.Sense, _ dialect.Facts) []string {
+	s.Output = cmp.Or(s.Output, ways.Report)
+	for option, path := range map[string]*string{"-oo ": &s.Output, "-eo ": &s.Error} {
+		if !s.Appends && *path != "" && *path != "/dev/null" && !strings.Contains(*path, job.JobToken) {
+			s.AddText(option, strings.ReplaceAll(*path, job.IndexToken, tokens[job.IndexToken]))
+			*path = ""
+		}
+	}
+	slices.SortStableFunc(s.Native, func(a, b job.Native) int {
+		return strings.Compare(b.Text[:min(3, len(b.Text))], a.Text[:min(3, len(a.Text))])
+	})
+	if s.Isolated {
+		s.AddText("-env ", cmp.Or(strings.Join(s.Passed, ","), "none"))
+	}
+	if s.Requeues != nil {
+		s.Add("%s", map[bool]string{true: "-r", false: "-rn"}[*s.Requeues])
+	}
+	if s.Held {
+		s.Add("-H")
+	}
+	s.AddText("-U ", s.Reserved)
+	if s.Signal != "" && s.Notice > 0 {
+		s.Add("-wa %s -wt %d", s.Signal, (s.Notice+time.Minute-1)/time.Minute)
+		s.Say(dialect.Notice, dialect.Approximated, "the notice is in whole minutes, and every process gets the signal")
+	}
+	return nil
+}
+
+func value(m dialect.Meaning, s dialect.Shape) string {
+	switch m {
+	case dialect.ArrayID, dialect.SubmitDir, dialect.QueueName:
+		return "$" + spelling[m][0]
+	case dialect.ArrayIndex:
+		return map[bool]string{true: "$LSB_JOBINDEX", false: "${LSB_JOBINDEX#0}"}[s.Array]
+	case dialect.JobName:
+		if !s.Array {
+			return "$LSB_JOBNAME"
+		}
+	case dialect.HostFile:
+		if s.Slots == s.Tasks && !s.Facts.NodesOnly {
+			return "$LSB_DJOB_HOSTFILE"
+		}
+	}
+	return ""
+}
+
+func hosts(s dialect.Shape) string {
+	if s.Facts.NodesOnly { // the launch node comes first
+		return `awk 'NR > 1 && !seen[$0]++' "$LSB_DJOB_HOSTFILE"`
+	}
+	return `uniq "$LSB_DJOB_HOSTFILE"`
+}

@@ -1,0 +1,51 @@
+package ui
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"berth/internal/convert"
+	"berth/internal/dialect"
+	"berth/internal/script"
+)
+
+var fates = [...]struct{ word, colour string }{
+	dialect.Carried: {"carried", green}, dialect.Noted: {"note", cyan}, dialect.Approximated: {"approximated", yellow},
+	dialect.Dropped: {"not carried", yellow}, dialect.Unsolved: {"not carried", red},
+}
+
+// Account prints what has become of each part of a converted script.
+func (c *Console) Account(old *script.File, r *convert.Result) error {
+	var text strings.Builder
+	for _, e := range r.Account {
+		place, label := Text(old.Name), fates[e.Fate].word
+		if e.End > 0 {
+			line, _ := old.Position(e.Start)
+			place += fmt.Sprint(":", line)
+		}
+		if e.Fate == dialect.Unsolved {
+			label += ", needs a person"
+		}
+		parts := []string{strings.TrimSuffix(e.Text+" -> "+e.Became, " -> "), e.Why}
+		fmt.Fprintf(&text, "%s: %s %s\n", place, c.paint(fates[e.Fate].colour, label+":"), Text(strings.Trim(strings.Join(parts, ": "), ": ")))
+	}
+	_, err := io.WriteString(c.Err, text.String())
+	return err
+}
+
+// DescribeConversion is the same as JSON, with the findings on the new script or on one that was refused.
+func DescribeConversion(old *script.File, r *convert.Result, to *dialect.Dialect, findings any) map[string]any {
+	account := []map[string]any{}
+	orNull := func(text string) any { return map[bool]any{true: text}[text != ""] }
+	for _, e := range r.Account {
+		line, _ := old.Position(e.Start)
+		account = append(account, map[string]any{
+			"line": map[bool]any{true: line}[e.End > 0], "text": orNull(e.Text), "fate": fates[e.Fate].word, "became": orNull(e.Became), "reason": orNull(e.Why),
+			"needs_person": e.Fate == dialect.Unsolved,
+		})
+	}
+	return map[string]any{
+		"file": old.Name, "from": r.From.Name, "to": to.Name, "script": orNull(r.Text), "needs_person": r.Refusal != nil || r.NeedsPerson() > 0, "account": account, "findings": findings,
+	}
+}
