@@ -200,8 +200,9 @@ func (c *conversion) unchanged() (entries []Entry) {
 
 // compare holds what the new directives ask for against the old, so that nothing changes in silence.
 func (c *conversion) compare(after, before *check.Result) {
+	marked := slices.ContainsFunc(c.Remarks, func(r dialect.Remark) bool { return r.Fate == dialect.Unsolved && r.End > 0 })
 	for _, f := range after.Findings {
-		if f.Severity.IsError() {
+		if f.Severity.IsError() && (!marked || f.Rule != "other-command" && f.Rule != "other-variable") {
 			c.Say("", dialect.Unsolved, "berth check finds an error%s: %s; %s", map[bool]string{true: ", as in the old script"}[before.Findings.Has(f.Rule)], f.Message, f.Advice)
 		}
 	}

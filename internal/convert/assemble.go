@@ -21,6 +21,7 @@ type opening struct {
 	first, kept, setUp, functions []string
 	folder                        string // bash for it, or ""
 	logs                          []redirection
+	submitDir                     bool // it is that folder
 	apart                         bool // the streams are not joined
 	// waits is true if berth runs in the job, and must be given time to stop.
 	waits, needsBash bool
@@ -110,8 +111,10 @@ func (c *conversion) shebang() []diag.Edit {
 func (c *conversion) openingLines(body string) (lines []string) {
 	o := c.opening
 	rest := c.redirect()
-	if o.folder != "" {
-		rest = append(rest, "cd "+o.folder+" || exit")
+	if cd := "cd " + o.folder + " || exit"; o.submitDir {
+		rest = slices.Insert(rest, 0, cd)
+	} else if o.folder != "" {
+		rest = append(rest, cd)
 	}
 	if c.Umask != "" {
 		rest = append(rest, "umask "+shell.Quote(c.Umask))

@@ -19,12 +19,19 @@ func (c *conversion) convertBody() {
 	}
 	c.convertVariables()
 	c.convertCalls()
+	c.passFlags()
+	before := len(c.edits)
 	if !c.Stays && !c.isPortable(c.from) {
 		for _, command := range c.body.Commands {
 			c.convertCommand(command)
 		}
 		c.warnOfUnseen()
 	}
+	var gone []diag.Span
+	for _, e := range c.edits[before:] {
+		gone = append(gone, e.Span)
+	}
+	c.remarkOnVariables(gone)
 	c.opening.waits = c.opening.waits || c.isPortable(c.from) && c.Source.Uses("berth ")
 	c.pointOutBerth()
 	c.warnOfOldSite()
@@ -48,6 +55,20 @@ func (c *conversion) leaveBody() {
 		at = c.file.Lines[i].Span
 	}
 	c.SayAt(at, dialect.Unsolved, "only the header was converted, and the body was not, as %s; change its variables and launchers by hand", why)
+}
+
+func (c *conversion) passFlags() {
+	for _, flag := range c.Flags {
+		fate, why := dialect.Unsolved, "it is for "+flag.Program+", whose call berth cannot find"
+		for _, command := range c.body.Commands {
+			i := slices.IndexFunc(command.Words, func(w script.Word) bool { return c.file.At(w.Span) == flag.Program })
+			if i >= 0 && !command.Is("module", "echo", "which") {
+				c.edit(diag.Span{Start: command.Words[i].End, End: command.Words[i].End}, " "+flag.Text)
+				fate, why = dialect.Approximated, "it is given to "+flag.Program+" itself, which the new site must have"
+			}
+		}
+		c.SayAt(flag.Span, fate, "%s", why)
+	}
 }
 
 // starts returns how many of a command's words are one of the phrases, or 0.
@@ -97,7 +118,7 @@ func (c *conversion) convertCommand(command *script.Command) {
 	}
 }
 
-var wrapperName = lazy.Regexp(`\.(ba|c)?sh"?$|(?i)(wrap|bind|affinity|select_gpu|launch)[^/ ]*$`)
+var wrapperName = lazy.Regexp(`^\S*(\.(ba|c)?sh|(?i:wrap|bind|affinity|select_gpu|launch)[^/ ]*)$`)
 
 // warnOfUnseen names the files whose variables and launchers stay as they are.
 func (c *conversion) warnOfUnseen() {

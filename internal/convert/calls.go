@@ -20,7 +20,7 @@ type call struct {
 	// quote is that of the string that the launcher's name stands in, or 0.
 	quote    byte
 	converts bool
-	ownHosts bool // it names the job's own file of hosts
+	ownHosts bool // it names the job's own hosts
 	// hidden is a variable that holds options which cannot be seen, or "".
 	hidden string
 }
@@ -144,9 +144,11 @@ func (c *conversion) readCall(launcher *dialect.Launcher, command *script.Comman
 		return slices.Contains(k.Foreign, strings.FieldsFunc(c.file.At(a.Span), func(r rune) bool { return strings.ContainsRune("= \t\"'", r) })[0])
 	})
 	k.converts = !k.Portable || foreign && !c.Stays || c.isPortable(c.to) && !c.Stays
-	if hosts := k.Given[dialect.HostsPath]; k.Has(dialect.HostsPath) && c.names(hosts.Text, dialect.HostFile) {
-		k.Take(dialect.HostsPath)
-		k.Several, k.ownHosts = false, true
+	for role, meaning := range map[dialect.Role]dialect.Meaning{dialect.HostsPath: dialect.HostFile, dialect.HostsWord: dialect.HostWords} {
+		if c.names(k.Given[role].Text, meaning) {
+			k.Take(role)
+			k.ownHosts = true
+		}
 	}
 	if k.Finish != nil {
 		k.Finish(k.Launch, shapeOf(c.Request))
@@ -203,16 +205,12 @@ func (c *conversion) number(word string, before, depth int) int64 {
 }
 
 // callsNeed says whether a launcher starts more than one process or thread on a node, and how many GPUs it uses there.
-func (c *conversion) callsNeed() (needs struct {
-	more bool
-	gpus int64
-},
-) {
-	nodes := c.Totals().Nodes
+func (c *conversion) callsNeed() (more bool, gpus int64) {
+	nodes := max(c.Totals().Nodes, int64(c.Chunks))
 	for _, k := range c.calls {
 		each := k.Given[dialect.OnANode]
-		needs.more = needs.more || k.Given[dialect.TaskCount].N > nodes || k.Has(dialect.OnANode) && each.N != 1 || k.Given[dialect.CPUsEach].N > 1
-		needs.gpus = max(needs.gpus, k.NodeGPUs, k.Given[dialect.GPUsEach].N*max(each.N, k.Given[dialect.TaskCount].N/max(1, nodes)))
+		more = more || k.Given[dialect.TaskCount].N > nodes || k.Has(dialect.OnANode) && each.N != 1 || k.Given[dialect.CPUsEach].N > 1
+		gpus = max(gpus, k.NodeGPUs, k.Given[dialect.GPUsEach].N*max(each.N, k.Given[dialect.TaskCount].N/max(1, nodes)))
 	}
-	return needs
+	return more, gpus
 }

@@ -92,7 +92,7 @@ func (v *Converter) Convert(f *script.File) (*Result, error) {
 	}
 	c := &conversion{Converter: v, file: f, body: f.Body(), from: from, to: v.Target.Dialect}
 	c.rewritten, c.shown = map[int]diag.Edit{}, map[*regexp.Regexp]bool{}
-	c.variables = variables{names: map[dialect.Meaning]string{}, renamed: map[string]string{}}
+	c.variables = newVariables(f)
 	c.Sense = &dialect.Sense{Request: h.Request, Source: h, Facts: facts, Spreads: check.MaySpread(f), Stays: c.from == c.to}
 	if c.Stays && source.Site == nil && !c.hasSite() && !h.Has("torque-only") {
 		return &Result{From: from, Text: f.Text, Account: c.unchanged(), Verdict: &check.Result{File: f}}, nil

@@ -29,7 +29,7 @@ func (c *conversion) moveFolder() {
 		o.folder = `"$HOME"`
 		c.Say("", dialect.Noted, "%s starts a job in the home folder, so the script now goes there; to start in the submit folder, delete that cd", c.from.Title)
 	default:
-		o.folder = `"` + c.to.Porting.Value(dialect.SubmitDir, c.shape) + `"`
+		o.folder, o.submitDir = `"`+c.to.Porting.Value(dialect.SubmitDir, c.shape)+`"`, true
 		c.Say("", dialect.Noted, "%s starts a job in the home folder, so the script now goes to the submit folder", c.to.Title)
 	}
 }
@@ -40,7 +40,7 @@ func (c *conversion) movesFirst() bool {
 		line := c.file.Lines[c.file.LineAt(command.Start)].Text
 		rooted := len(command.Words) > 1 && strings.IndexAny(command.Words[1].Text, "/$~") == 0 && !strings.Contains(line, "PWD") && !strings.Contains(line, "pwd")
 		switch {
-		case command.InFunction:
+		case command.InFunction || c.continues(c.file.Lines[c.file.LineAt(command.Start)]):
 		case command.Is("cd") && !command.Conditional && !command.Captured:
 			return rooted && !command.Words[1].Open || rooted && c.isOutsideVariable(command.Words[1])
 		case command.Is("source", ".") && rooted:
@@ -76,7 +76,7 @@ func (c *conversion) moveLogs() {
 		if c.asked.Array.Size() == 0 {
 			*log.path = strings.ReplaceAll(*log.path, job.IndexToken, "0")
 		}
-		if c.loses(asks(job.NameToken)) || c.asked.Name != c.Name || c.Name == "" && !c.Stays {
+		if c.loses(asks(job.NameToken)) || c.asked.Name != "" && c.asked.Name != c.Name {
 			*log.path = strings.ReplaceAll(*log.path, job.NameToken, c.jobName())
 		}
 		name := *log.path
@@ -127,7 +127,7 @@ func (c *conversion) redirect() (lines []string) {
 	line, operator := "exec", map[bool]string{true: ">>", false: ">"}[c.Appends]
 	for _, log := range c.opening.logs {
 		word := func(name string) string {
-			if !path.IsAbs(name) && c.to.Porting.StartsAtHome {
+			if !path.IsAbs(name) && c.to.Porting.StartsAtHome && !c.opening.submitDir {
 				return `"` + c.to.Porting.Value(dialect.SubmitDir, c.shape) + "/" + c.pathWord(name)[1:]
 			}
 			return c.pathWord(name)

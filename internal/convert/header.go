@@ -115,6 +115,9 @@ func (c *conversion) jobName() string {
 }
 
 func (c *conversion) moveName() {
+	if c.isPortable(c.from) {
+		c.Name = c.jobName()
+	}
 	if c.loses(job.Request{Name: c.Name}) {
 		c.Name = submit.FileName(c.Name)
 		c.Say(dialect.Name, dialect.Approximated, "%s does not take all its characters", c.to.Title)
@@ -140,6 +143,8 @@ func (c *conversion) moveArray() {
 		return
 	case len(own.Ranges) > 1:
 		c.variables.index, c.opening.needsBash = fmt.Sprintf(`$(printf '%%s\n' %s | sed -n "${%s}p")`, shell.Braces(own.List()), native), true
+	case first.Step > 1 && first.First == 0:
+		c.variables.index = fmt.Sprintf("$(((%s - 1) * %d))", native, first.Step)
 	case first.Step > 1:
 		c.variables.index = fmt.Sprintf("$((%d + (%s - 1) * %d))", first.First, native, first.Step)
 	case first.First == 0:
@@ -167,6 +172,11 @@ func (c *conversion) leaveSite() {
 	if slices.ContainsFunc(c.Queues, func(name string) bool { return !p.HasQueue(name) }) && p.Queues != nil {
 		c.Queues = nil
 		c.Say(dialect.Queue, dialect.Approximated, "%s has no such queue, and berth has chosen among its own", c.siteName())
+	}
+	if c.Scratch.Asked() && p.ScratchIsMemory {
+		c.Say(dialect.Scratch, dialect.Dropped, "on %s a node's scratch is memory, and counts against the job's", c.siteName())
+	} else if c.Scratch.Asked() && p.ScratchConstraint != "" {
+		c.Say(dialect.Scratch, dialect.Approximated, "%s gives all of a node's disk for the constraint %s", c.siteName(), p.ScratchConstraint)
 	}
 	has := func(is func(site.Node) bool) bool { return slices.ContainsFunc(p.Nodes, is) }
 	for _, name := range []struct {

@@ -62,7 +62,7 @@ func (c *conversion) convertCalls() {
 
 // keepCall tells an MPI's own launcher of the tasks, where it would otherwise start one for each CPU.
 func (c *conversion) keepCall(k *call) {
-	if c.shape.Slots == c.shape.Tasks || c.isPortable(c.from) || k.ownHosts || k.hidden != "" || k.Has(dialect.HostsPath, dialect.HostsWord, dialect.Places, dialect.OnANode) ||
+	if c.shape.Slots == c.shape.Tasks || c.isPortable(c.from) || k.ownHosts || k.hidden != "" || k.Unknown != nil || k.Has(dialect.HostsPath, dialect.HostsWord, dialect.Places, dialect.OnANode) ||
 		k.Has(dialect.TaskCount) && (c.shape.Nodes == 1 || k.Given[dialect.TaskCount].N > c.shape.Tasks) {
 		return
 	}
@@ -169,8 +169,9 @@ func (c *conversion) withoutSteps(k *call) (s start) {
 	if k.Has(dialect.TaskCount) {
 		tasks = k.Given[dialect.TaskCount].N
 	}
+	ranked := c.asksItsRank(k)
 	// On a launch node, even one task needs a launcher.
-	plain := tasks == 1 && c.variables.ranked == nil && !c.Target.Facts.NodesOnly
+	plain := tasks == 1 && !ranked && !c.Target.Facts.NodesOnly
 	switch {
 	case k.Has(dialect.HostsWord):
 		if !plain || c.to.Porting.OnHost == "" {
@@ -179,6 +180,8 @@ func (c *conversion) withoutSteps(k *call) (s start) {
 		s.add("", "%s %s", c.onHost(), k.Given[dialect.HostsWord].Text)
 		if c.to.Porting.OnHostSetUp != "" {
 			s.notes = append(s.notes, "its output appears when it ends")
+		} else if c.shape.GPUs > 0 {
+			s.notes = append(s.notes, "where nodes are shared, see that it gets its own node's list of GPUs, and not the first node's")
 		}
 		return s
 	case c.isInRow(k) && plain:
@@ -195,7 +198,7 @@ func (c *conversion) withoutSteps(k *call) (s start) {
 	nodes, each := k.Given[dialect.NodeCount], k.Given[dialect.OnANode]
 	usual := c.shape.Nodes == 1 && tasks <= c.shape.Slots ||
 		tasks == c.shape.Tasks && (!k.Has(dialect.NodeCount) || nodes.N == c.shape.Nodes) && (!k.Has(dialect.OnANode) || each.N == c.shape.TasksPerNode)
-	if !usual || ownGPUs || c.variables.ranked != nil || c.shape.Slots == 0 || c.Target.Site.Launcher != "" || k.Has(dialect.Labels) {
+	if !usual || ownGPUs || ranked || c.shape.Slots == 0 || c.Target.Site.Launcher != "" || k.Has(dialect.Labels) {
 		return c.byBerth(k, ownGPUs)
 	}
 	count := cmp.Or(k.Given[dialect.TaskCount].Text, fmt.Sprint(tasks))
@@ -203,7 +206,7 @@ func (c *conversion) withoutSteps(k *call) (s start) {
 	case c.kindOf(k) == "mpi":
 		s.add("", "mpiexec")
 		s.add(dialect.TaskCount, "-n %s", count)
-		if c.shape.Slots != c.shape.Tasks && c.shape.Nodes != 1 {
+		if c.shape.Nodes != 1 { // not every MPI is built to ask the scheduler
 			s.add("", `-machinefile "$%s"`, c.nameFor(dialect.HostFile))
 		}
 		if c.shape.CPUsPerTask > 1 || k.Has(dialect.CPUsEach) { // Open MPI would give each rank one core
@@ -221,13 +224,27 @@ var (
 	mpiSigns   = lazy.Regexp(`(?im)^[^#\n]*(\bmpi|mpi\b|mpi4py|mpich|horovod|PrgEnv)`)
 	torchSigns = lazy.Regexp(`(?im)^[^#\n]*(MASTER_ADDR|torch|lightning|deepspeed|NCCL_)`)
 	ownRanks   = lazy.Regexp(`torchrun|torch\.distributed|accelerate|deepspeed`)
-	notForMPI  = lazy.Regexp(`^(python[\d.]*|(ba|z)?sh|perl|Rscript|julia|torchrun|ray|dask.*|hostname|echo|printenv|env|pwd|date|cp|mkdir|rm|tar|rsync|ls|cat|sleep|true|nvidia-smi|rocm-smi)$`)
+	notForMPI  = lazy.Regexp(`^(python[\d.]*|(ba|z)?sh|perl|Rscript|julia|torchrun|ray|dask.*)$`)
+	utilities  = strings.Fields("hostname echo printenv pwd date cp mkdir rm tar rsync ls cat sleep true nvidia-smi rocm-smi")
 )
+
+func (k *call) program() string {
+	return path.Base(append(slices.Clone(k.Program), script.Word{Text: "-"})[0].Text)
+}
+
+// asksItsRank reports whether a call's tasks may read a variable for that: on its line, or in a wrapper that the script makes.
+func (c *conversion) asksItsRank(k *call) bool {
+	return slices.ContainsFunc(c.variables.ranked, func(m script.Mention) bool {
+		inCall := func(other *call) bool { return other.command.Contains(m.Span) }
+		return inCall(k) || !slices.Contains(utilities, k.program()) && !slices.ContainsFunc(c.calls, inCall)
+	})
+}
 
 // kindOf is the framework that a call's program seems to need: mpi, torch or "".
 func (c *conversion) kindOf(k *call) string {
-	program := path.Base(append(slices.Clone(k.Program), script.Word{Text: "-"})[0].Text)
-	switch {
+	switch program := k.program(); {
+	case slices.Contains(utilities, program):
+		return ""
 	case k.MPI || k.Has(dialect.UsesMPI) && k.Given[dialect.UsesMPI].Text != "none":
 		return "mpi"
 	case c.shows(ownRanks):
@@ -253,7 +270,7 @@ func (c *conversion) byBerth(k *call, ownGPUs bool) (s start) {
 	s.add(dialect.TaskCount, "--ranks %s", tasks.Text)
 	if nodes := k.Given[dialect.NodeCount]; k.Has(dialect.OnANode) {
 		s.add(dialect.OnANode, "--ranks-per-node %s", k.Given[dialect.OnANode].Text)
-	} else if k.Has(dialect.NodeCount) && (nodes.N == 0 || nodes.N != c.shape.Nodes) {
+	} else if k.Has(dialect.NodeCount) && tasks.N != 1 && (nodes.N == 0 || nodes.N != c.shape.Nodes) {
 		s.add(dialect.NodeCount, "--ranks-per-node %s", tasks.Parts(nodes).Text)
 	}
 	switch {
@@ -276,14 +293,14 @@ func (c *conversion) byBerth(k *call, ownGPUs bool) (s start) {
 
 // onEveryNode goes before a command that each is to run once.
 func (c *conversion) onEveryNode() string {
-	if c.shape.Nodes == 1 && !c.Target.Facts.NodesOnly {
+	switch own := c.to.Porting.OnEvery; {
+	case c.Target.Facts.NodesOnly:
+	case c.shape.Nodes == 1 || !c.Spreads:
 		return ""
+	case own != "":
+		return own + " "
 	}
-	if step := c.to.Porting.Step; step != nil {
-		nodes := dialect.Argument{Text: `"$` + c.nameFor(dialect.NodeTotal) + `"`, N: c.shape.Nodes}
-		l := &dialect.Launch{Launcher: &dialect.Launcher{}, Given: map[dialect.Role]dialect.Argument{dialect.TaskCount: nodes, dialect.OnANode: dialect.Constant(1), dialect.NodeCount: nodes}}
-		return joined(step(l, dialect.Shape{})) + " "
-	}
+	c.Say("", dialect.Noted, "berth launch reaches the job's other nodes, so the job needs berth on its PATH")
 	return "berth launch --ranks-per-node 1 --gpus-per-rank 0 -- "
 }
 

@@ -63,14 +63,18 @@ var gpuSigns = lazy.Regexp(`(?im)^(#SBATCH|#PBS|#BSUB|[^#\n]*).*(gpu|cuda|rocm|n
 // settleShape decides what the directives leave open, and the commands show.
 func (c *conversion) settleShape() {
 	t := c.Totals()
-	if needs := c.callsNeed(); !c.Stays && !c.isPortable(c.from) {
-		if t.Nodes > 0 && max(t.CPUs, t.Tasks) <= t.Nodes && needs.more && !c.Exclusive {
-			c.Exclusive, c.CPUs = true, job.Amount{}
+	if more, gpus := c.callsNeed(); !c.Stays && !c.isPortable(c.from) {
+		if c.Chunks > 0 && t.CPUs == int64(c.Chunks) && more {
+			c.ChunksOnNodes()
+			t = c.Totals()
+		}
+		if t.Nodes > 0 && max(t.CPUs, t.Tasks) <= t.Nodes && more && !c.Exclusive {
+			c.Exclusive, c.CPUs, c.Tasks, c.TasksPerNode = true, job.Amount{}, 0, 0
 			c.Say(dialect.Nodes, dialect.Approximated, "the job asks for one CPU on a node and starts more there, so it is taken to have had whole nodes, and asks for them")
 		}
-		if c.Exclusive && !c.GPUs.Asked() && needs.gpus > 0 {
-			c.GPUs = job.Each(job.PerNode, needs.gpus)
-			c.Say(dialect.Nodes, dialect.Approximated, "the job now asks for the %s on each node that its launcher uses", diag.Count(needs.gpus, "GPU"))
+		if c.Exclusive && !c.GPUs.Asked() && gpus > 0 {
+			c.GPUs = job.Each(job.PerNode, gpus)
+			c.Say(dialect.Nodes, dialect.Approximated, "the job now asks for the %s on each node that its launcher uses", diag.Count(gpus, "GPU"))
 		}
 		if !c.GPUs.Asked() && gpuSigns().MatchString(c.file.Text) {
 			c.Say("", dialect.Noted, "the script speaks of GPUs and asks for none; if the old site gave them unasked, add them or give --from-site")

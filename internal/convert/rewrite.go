@@ -77,7 +77,7 @@ func (c *conversion) rewrite(k *call, s *start) (trouble string) {
 		}
 		edits = append(edits, diag.Edit{Span: o.Span, Text: text})
 	}
-	switch program := c.programOf(k); {
+	switch program := k.programAt(); {
 	case program < 0 && s.last != "":
 		edits = append(edits, diag.Edit{Span: diag.Span{Start: end, End: end}, Text: k.quoted(" " + strings.TrimSpace(s.last))})
 	case s.pieces == nil && program >= 0 && k.command.Contains(k.name.Span) == k.command.Contains(diag.Span{Start: program}) && end <= program:
@@ -88,8 +88,8 @@ func (c *conversion) rewrite(k *call, s *start) (trouble string) {
 	return c.editShared(edits)
 }
 
-// programOf is where the program stands: on the command's own line if it comes from a variable there. It is -1 for none.
-func (c *conversion) programOf(k *call) int {
+// programAt is where the program stands, or -1.
+func (k *call) programAt() int {
 	if len(k.Program) == 0 {
 		return -1
 	}

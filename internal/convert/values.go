@@ -12,6 +12,8 @@ import (
 	"berth/internal/shell"
 )
 
+const nothing = "''"
+
 // itself stands for the variable that is being defined.
 const itself = "\x00"
 
@@ -54,7 +56,7 @@ func (c *conversion) define(m dialect.Meaning) []string {
 		}
 	case dialect.CPUsOnNode:
 		if s.CPUsPerNode == 0 {
-			return []string{"$(OMP_NUM_THREADS= nproc)"}
+			return []string{"$(env -u OMP_NUM_THREADS nproc)"}
 		}
 	case dialect.GPUsOnNode:
 		if s.GPUsPerNode == 0 {
@@ -68,7 +70,7 @@ func (c *conversion) define(m dialect.Meaning) []string {
 	if m >= dialect.HomeDir {
 		return []string{"$" + ownNames[m]}
 	}
-	return []string{c.constant(m)}
+	return []string{cmp.Or(c.constant(m), nothing)}
 }
 
 // constant is a value that the directives give, or "".

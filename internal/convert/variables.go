@@ -19,6 +19,8 @@ type variables struct {
 	defined []definition
 	renames []diag.Edit
 	renamed map[string]string
+	taken   map[string]bool // the names that the script has
+	remarks []dialect.Remark
 	// ranked are the places where a launcher's task asks which it is.
 	ranked []script.Mention
 }
@@ -54,9 +56,7 @@ func (c *conversion) nameFor(m dialect.Meaning) string {
 	if plain := plainVariable().FindStringSubmatch(strings.Join(lines, "\n")); plain != nil {
 		name = plain[1]
 	} else {
-		for c.body.Sets(name) || slices.ContainsFunc(c.body.Uses, func(u script.Use) bool { return u.Name == name }) {
-			name += "_"
-		}
+		name = c.unused(name)
 		lines[0] = name + "=" + lines[0]
 		for i := range lines {
 			lines[i] = strings.ReplaceAll(lines[i], itself, name)
@@ -94,9 +94,17 @@ func (c *conversion) isForeign(name string) bool {
 	return !c.Stays && !c.isPortable(c.from) && slices.ContainsFunc(c.from.Variables, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
+func newVariables(f *script.File) variables {
+	v := variables{names: map[dialect.Meaning]string{}, renamed: map[string]string{}, taken: map[string]bool{}}
+	for _, m := range f.Mentions(func(string) bool { return true }) {
+		v.taken[m.Name] = true
+	}
+	return v
+}
+
 func (c *conversion) convertVariables() {
 	mentions := c.file.Mentions(func(name string) bool { _, known := c.meaningOf(name); return known || c.isForeign(name) })
-	own, said := map[string]bool{}, map[[2]string]bool{}
+	own := map[string]bool{}
 	for _, m := range mentions {
 		own[m.Name] = own[m.Name] || m.Set
 	}
@@ -104,14 +112,22 @@ func (c *conversion) convertVariables() {
 		own[strings.Split(item, "=")[0]] = true
 	}
 	for _, m := range mentions {
-		fate, why := c.convertMention(m, own[m.Name])
-		if key := [2]string{m.Name, why}; !said[key] && why != "" {
-			said[key] = true
-			c.SayAt(m.Span, fate, "%s", why)
+		if fate, why := c.convertMention(m, own[m.Name]); why != "" {
+			c.variables.remarks = append(c.variables.remarks, dialect.Remark{Span: m.Span, Fate: fate, Why: why})
 		}
 	}
 	if c.isPortable(c.from) && c.asked.Array.Size() > 0 { // programs read it too
 		c.keepName(c.from.Spelling[dialect.ArrayIndex][0], dialect.ArrayIndex)
+	}
+}
+
+// remarkOnVariables says each thing once, and nothing of what has gone with the command that it stood in.
+func (c *conversion) remarkOnVariables(gone []diag.Span) {
+	said := map[[2]string]bool{}
+	for _, r := range c.variables.remarks {
+		if key := [2]string{c.file.At(r.Span), r.Why}; !said[key] && !slices.ContainsFunc(gone, func(s diag.Span) bool { return s.Contains(r.Span) }) {
+			said[key], c.Remarks = true, append(c.Remarks, r)
+		}
 	}
 }
 
@@ -127,14 +143,17 @@ func (c *conversion) convertMention(m script.Mention, setHere bool) (dialect.Fat
 	case setHere:
 		return dialect.Carried, ""
 	case !known && c.onlyShown(m):
-		return dialect.Dropped, c.to.Title + " has nothing like it, so it is empty"
+		_, rest, _ := strings.Cut(m.Name, "_")
+		name := c.standIn("JOB_"+strings.TrimPrefix(rest, "JOB_"), nothing)
+		c.rename(m, name)
+		return dialect.Dropped, c.to.Title + " has nothing like it, so it becomes " + name + ", which is empty"
 	case !known:
 		return dialect.Unsolved, c.to.Title + " has nothing like it, so it is empty"
 	case !c.isForeign(m.Name) && meaning == dialect.ScratchDir && m.Name == "TMPDIR", c.isPortable(c.from):
 		c.keepName(m.Name, meaning)
 		return dialect.Carried, "the opening lines set it"
 	case meaning >= dialect.Rank && !late:
-		return c.rename(m, c.zero()), "outside a launcher's tasks it is 0"
+		return c.rename(m, c.standIn("BATCH_RANK", "0")), "outside a launcher's tasks it is 0"
 	case meaning == dialect.ThisHost && m.Deferred:
 		meaning = dialect.RankHost
 	}
@@ -145,7 +164,7 @@ func (c *conversion) convertMention(m script.Mention, setHere bool) (dialect.Fat
 	if i := c.definitionOf(name); i >= 0 && late {
 		c.variables.defined[i].exported = true
 	}
-	if c.rename(m, name); c.definitionOf(name) >= 0 && c.variables.defined[c.definitionOf(name)].lines[0] == name+"=" {
+	if c.rename(m, name); c.definitionOf(name) >= 0 && c.variables.defined[c.definitionOf(name)].lines[0] == name+"="+nothing {
 		return dialect.Approximated, "it becomes " + name + ", which is empty, as no directive gives it a value"
 	}
 	return dialect.Carried, "it becomes " + name
@@ -161,11 +180,21 @@ func (c *conversion) definitionOf(name string) int {
 	return slices.IndexFunc(c.variables.defined, func(d definition) bool { return d.name == name })
 }
 
-// zero is the rank that the batch shell has.
-func (c *conversion) zero() string {
-	const name = "BATCH_RANK"
-	if c.definitionOf(name) < 0 {
-		c.variables.defined = append(c.variables.defined, definition{name: name, lines: []string{name + "=0"}})
+// standIn defines a variable that has no meaning but its value.
+func (c *conversion) standIn(name, value string) string {
+	if slices.Contains(slices.Collect(maps.Values(ownNames)), name) {
+		name += "_"
+	}
+	if name = c.unused(name); c.definitionOf(name) < 0 {
+		c.variables.defined = append(c.variables.defined, definition{name: name, lines: []string{name + "=" + value}})
+	}
+	return name
+}
+
+// unused is a name like this one that the script does not have.
+func (c *conversion) unused(name string) string {
+	for c.variables.taken[name] {
+		name += "_"
 	}
 	return name
 }

@@ -119,7 +119,7 @@ func (l *Launcher) Read(f *script.File, words []script.Word, value func(written 
 			a = value(withoutStart(f.At(word.Span), skip), word.Span)
 		case takesValue && len(words) > 0:
 			a, words = value(f.At(words[0].Span), words[0].Span), words[1:]
-			if role == SetsEnv && (name == "-env" || name == "-genv") && !strings.Contains(a.Text, "=") && len(words) > 0 { // the value is a word of its own
+			if pair := slices.Contains([]string{"-env", "-genv", "-mca", "--mca"}, name); pair && !strings.Contains(a.Text, "=") && len(words) > 0 { // the value is a word of its own
 				rest := value(f.At(words[0].Span), words[0].Span)
 				a.Text, a.End, words = a.Text+"="+rest.Text, rest.End, words[1:]
 			}
@@ -230,8 +230,8 @@ var Mpiexec = &Launcher{
 	Options: `-n,-np,--np,--n,-c=tasks -ppn,--ppn,-npernode,--npernode,-N,-perhost=on-a-node -d,--depth,--cpus-per-proc,-cpus-per-proc=cpus
 		-hostfile,--hostfile,-machinefile,--machinefile,-f=hostfile -host,--host,-hosts,--hosts,-H=hosts -x,-env,--env,-genv=env -wdir,--wdir,-wd=folder
 		-l,--label,--tag-output,-prepend-rank:label --map-by,-map-by,--rankfile,-rf,-npersocket,--npersocket=places -pernode,--pernode:places
-		--cpu-bind,--mem-bind,--gpu-bind,--bind-to,-bind-to,--rank-by,-rank-by=tunes --report-bindings,-report-bindings,--use-hwthread-cpus,--oversubscribe:tunes
-		-v,--verbose,--envall,-envall,-genvall,--no-vni,--no-transfer,--transfer,--line-buffer,--allow-run-as-root:idles`,
+		--cpu-bind,--mem-bind,--gpu-bind,--bind-to,-bind-to,--rank-by,-rank-by,-mca,--mca=tunes --report-bindings,-report-bindings,--use-hwthread-cpus,--oversubscribe:tunes
+		-v,--verbose,--envall,-envall,-genvall,--genvall,--no-vni,--no-transfer,--transfer,--line-buffer,--allow-run-as-root:idles`,
 	MPI: true, Portable: true, Foreign: []string{"--ppn", "--depth", "-d", "--cpu-bind", "--mem-bind", "--gpu-bind", "--env", "--envall", "--no-vni"},
 	Ranks: map[string]Meaning{
 		"PMI_RANK": Rank, "PMIX_RANK": Rank, "PALS_RANKID": Rank, "OMPI_COMM_WORLD_RANK": Rank, "PALS_NODEID": NodeRank,

@@ -43,8 +43,9 @@ type Porting struct {
 	TaskHosts string
 	// Step, if not nil, writes any launch for its own launcher.
 	Step func(*Launch, Shape) []Piece
-	// OnHost goes before a host and a command to run there, once any OnHostSetUp has. OnEach goes before a file of hosts.
-	OnHost, OnHostSetUp, OnEach string
+	// OnHost goes before a host and a command to run there, once any OnHostSetUp has. OnEach goes before a file of hosts
+	// and a command, and OnEvery before a command that each node runs once.
+	OnHost, OnHostSetUp, OnEach, OnEvery string
 	// SlotIsCPU, if not nil, reports whether an MPI finds a slot for each of the job's CPUs, and not for each task.
 	SlotIsCPU func(Facts) bool
 }
@@ -88,11 +89,19 @@ type Sense struct {
 	Held            bool
 	Requeues        *bool
 	Reserved        string
+	// Flags are options that a plug-in passed on to a program, which must now be given them itself.
+	Flags []Flag
 	// Signal comes Notice before the time limit.
 	Signal string
 	Notice time.Duration
 
 	Remarks []Remark
+}
+
+// Flag is an option for a program of the body's.
+type Flag struct {
+	diag.Span
+	Program, Text string
 }
 
 // Fate is what has become of a part of a script.
@@ -223,6 +232,17 @@ func (s *Sense) placeOf(text string) diag.Span {
 		}
 	}
 	return h.At()
+}
+
+// ChunksOnNodes gives each chunk a node of its own.
+func (s *Sense) ChunksOnNodes() {
+	s.Nodes, s.TasksPerNode, s.Tasks, s.Chunks = s.Chunks, s.Tasks/s.Chunks, 0, 0
+	for _, a := range []*job.Amount{&s.CPUs, &s.GPUs, &s.Mem} {
+		if a.Per == job.PerChunk {
+			a.Per = job.PerNode
+		}
+	}
+	s.Say(Nodes, Approximated, "each chunk gets a node of its own, where several might have shared one")
 }
 
 // OnOneNode puts the whole job on one node, as one task.

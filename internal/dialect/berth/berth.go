@@ -213,7 +213,7 @@ func write(r job.Request, _ dialect.Facts) dialect.Written {
 	w.LoseText(dialect.Constraint, r.Constraint)
 	w.LoseText("folder", r.Dir)
 	w.LoseText(dialect.Error, r.Error)
-	w.LoseText(dialect.Mail, dialect.MailEvents(r.Mail, ", ", "begin", "end", "fail")+r.MailTo)
+	w.LoseText(dialect.Mail, strings.TrimSpace(dialect.MailEvents(r.Mail, ", ", "begin", "end", "fail")+" "+r.MailTo))
 	for _, n := range r.Native {
 		w.Text("native", "--native ", strings.TrimPrefix(n.Dialect+":"+n.Text, ":"))
 	}

@@ -33,6 +33,7 @@ var porting = dialect.Porting{
 	Others: strings.Fields("bsub bjobs bhist bmod bpeek bstop bresume brequeue bhosts bqueues bwait jslist jskill lsrun lsgrun"),
 
 	OwnID: `"${LSB_BATCH_JID:-$LSB_JOBID}"`, Express: express, Value: value, Hosts: hosts, TaskHosts: `cat "$LSB_DJOB_HOSTFILE"`, OnHost: "blaunch -no-shell", OnEach: "blaunch -no-shell -u",
+	OnEvery:   `blaunch -no-shell -z "$(uniq "$LSB_DJOB_HOSTFILE" | xargs)"`,
 	SlotIsCPU: func(dialect.Facts) bool { return true },
 }
 

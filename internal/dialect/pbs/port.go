@@ -42,7 +42,7 @@ var excuses = []dialect.Excuse{
 	{Why: dialect.OtherLimit, Options: "vmem pvmem pmem file cput pcput soft_walltime"},
 	{Why: dialect.Policy, Options: "-c -p -z -f -R nice min_walltime block sandbox"},
 	{Why: "output goes straight to its file anyway", Options: "-k"},
-	{Why: dialect.OldSite, Local: true, Options: "-A -P -u group_list host vnode arch"},
+	{Why: dialect.OldSite, Local: true, Options: "-A -P -u group_list host vnode arch vntype software site"},
 }
 
 func understand(s *dialect.Sense) {
@@ -99,8 +99,6 @@ func readManner(s *dialect.Sense, option, text string, at diag.Span) bool {
 		}
 		s.Mem = job.Each(job.PerJob, parseSize(value))
 		s.SayAt(at, dialect.Approximated, "it is taken for the job's memory, as nothing else gives that")
-	case "max_walltime":
-		return false
 	default:
 		isResource := strings.HasPrefix(text, "-l ") || strings.HasPrefix(text, inChunk)
 		if !isResource || slices.Contains(chunkResources, option) || slices.Contains(jobResources, option) {
@@ -162,20 +160,14 @@ func readChunks(s *dialect.Sense) {
 		}
 	case totals && s.Nodes == 0:
 		s.Nodes = 1
-	case s.Chunks > 0 && s.Tasks > s.Chunks && !s.Stays:
-		s.Nodes, s.TasksPerNode, s.Tasks, s.Chunks = s.Chunks, s.Tasks/s.Chunks, 0, 0
-		for _, a := range []*job.Amount{&s.CPUs, &s.GPUs, &s.Mem} {
-			if a.Per == job.PerChunk {
-				a.Per = job.PerNode
-			}
-		}
-		s.Say(dialect.Nodes, dialect.Approximated, "each chunk gets a node of its own, where PBS might put several on one")
+	case s.Chunks > 0 && s.Tasks > s.Chunks && s.Tasks%s.Chunks == 0 && !s.Stays:
+		s.ChunksOnNodes()
 	case h.Find("nodes") != nil && t.Nodes == 1 && !s.Spreads:
 		s.OnOneNode()
 	}
 }
 
-func express(s *dialect.Sense, _ dialect.Facts) []string {
+func express(s *dialect.Sense, _ dialect.Facts) (commands []string) {
 	if s.Joined {
 		s.Add("-j oe")
 	}
@@ -190,14 +182,16 @@ func express(s *dialect.Sense, _ dialect.Facts) []string {
 	if s.Held {
 		s.Add("-h")
 	}
-	// PBS would give each of a chunk's ranks as many threads as the chunk has CPUs.
-	if t := s.Totals(); !s.Stays && t.Nodes > 0 && t.Tasks > t.Nodes && t.CPUs >= t.Tasks && !s.Source.Uses("OMP_NUM_THREADS=") {
-		s.Exports = append(s.Exports, fmt.Sprint("OMP_NUM_THREADS=", t.CPUs/t.Tasks))
+	if s.Stays {
+		return nil
 	}
-	if !s.Isolated && !s.Stays {
-		return []string{"PATH=${PBS_O_PATH:-$PATH} # which -V leaves out"}
+	if !s.Isolated {
+		commands = append(commands, "PATH=${PBS_O_PATH:-$PATH} # which -V leaves out")
 	}
-	return nil
+	if t := s.Totals(); t.Nodes > 0 && t.Tasks > t.Nodes && t.CPUs >= t.Tasks && !s.Source.Uses("OMP_NUM_THREADS=") {
+		commands = append(commands, fmt.Sprintf("export OMP_NUM_THREADS=%d # PBS would give each task all its chunk's CPUs", t.CPUs/t.Tasks))
+	}
+	return commands
 }
 
 func value(m dialect.Meaning, s dialect.Shape) string {

@@ -43,6 +43,7 @@ var porting = dialect.Porting{
 
 	OwnID: `"$SLURM_JOB_ID"`, IgnoreOthers: "--ignore-pbs", Express: express, Value: value, Step: writeStep,
 	Hosts:     func(dialect.Shape) string { return "scontrol show hostnames" },
+	OnEvery:   `srun --overlap --gres=none --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1`,
 	TaskHosts: "srun --label printenv SLURMD_NODENAME | sort -n | awk '{print $2}'",
 }
 
@@ -76,7 +77,13 @@ func understand(s *dialect.Sense) {
 	if events := otherEvents().FindAllString(strings.ToUpper(s.Value("mail-type")), -1); events != nil {
 		s.Say(dialect.Mail, dialect.Approximated, "no mail is sent for %s", strings.Join(events, ", "))
 	}
-	s.Sift(excuses, optionName, func(name, _ string, _ diag.Span) bool { return readManner(s, name, s.Value(name)) })
+	s.Sift(excuses, optionName, func(name, text string, at diag.Span) bool {
+		if forShifter := slices.Contains([]string{"image", "volume", "module"}, name); forShifter && !s.Stays && s.Source.Uses("shifter") {
+			s.Flags = append(s.Flags, dialect.Flag{Span: at, Program: "shifter", Text: text})
+			return true
+		}
+		return readManner(s, name, s.Value(name))
+	})
 }
 
 var otherEvents = lazy.Regexp(`REQUEUE|INVALID_DEPEND|STAGE_OUT|TIME_LIMIT\w*|ARRAY_TASKS`)

@@ -94,7 +94,7 @@ func writeStep(l *dialect.Launch, s dialect.Shape) []dialect.Piece {
 		add(dialect.OnANode, "--nodes=%s", nodes.Text)
 	}
 	for _, role := range []dialect.Role{dialect.NodeCount, dialect.TaskCount, dialect.OnANode, dialect.CPUsEach, dialect.GPUsEach, dialect.HostsWord, dialect.WorksIn} {
-		if l.Has(role) {
+		if all := role == dialect.GPUsEach && s.GPUsPerNode > 0 && l.Given[role].N == s.GPUsPerNode && !l.Background; l.Has(role) && !all {
 			add(role, "--%s=%s", stepRoles[role], l.Given[role].Text)
 		}
 	}
