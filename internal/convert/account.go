@@ -202,7 +202,7 @@ func (c *conversion) unchanged() (entries []Entry) {
 func (c *conversion) compare(after, before *check.Result) {
 	marked := slices.ContainsFunc(c.Remarks, func(r dialect.Remark) bool { return r.Fate == dialect.Unsolved && r.End > 0 })
 	for _, f := range after.Findings {
-		if f.Severity.IsError() && (!marked || f.Rule != "other-command" && f.Rule != "other-variable") {
+		if refused := f.Severity.IsError() || f.Rule == "unsupported"; refused && (!marked || f.Rule != "other-command" && f.Rule != "other-variable") {
 			c.Say("", dialect.Unsolved, "berth check finds an error%s: %s; %s", map[bool]string{true: ", as in the old script"}[before.Findings.Has(f.Rule)], f.Message, f.Advice)
 		}
 	}

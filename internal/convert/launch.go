@@ -154,9 +154,7 @@ func (c *conversion) prepare(k *call) {
 			}
 		}
 		tasks := nodes.Times(k.Given[dialect.OnANode])
-		if tasks.Span = (diag.Span{}); plainVariable().MatchString(tasks.Text) {
-			tasks.Text = `"` + tasks.Text + `"`
-		}
+		tasks.Span = diag.Span{}
 		k.Given[dialect.TaskCount] = tasks
 	}
 }

@@ -68,7 +68,7 @@ func (c *conversion) layOut() (l layout) {
 			}
 		case c.couldBeObeyed(line):
 			indent := len(line.Text) - len(strings.TrimLeft(line.Text, " \t"))
-			l.edits = append(l.edits, diag.Edit{Span: line.Part(indent, indent), Text: "#"})
+			l.edits = append(l.edits, diag.Edit{Span: line.Part(indent, indent+1), Text: "##"})
 		}
 	}
 	if last < 0 {

@@ -69,7 +69,7 @@ func (c *conversion) rewrite(k *call, s *start) (trouble string) {
 	edits = append(edits, diag.Edit{Span: k.name.Span, Text: k.quoted(joined(first))})
 	for _, o := range k.Options {
 		text := joined(placed[o.Start])
-		if !k.command.Contains(o.Span) || k.quote == '"' {
+		if c.inQuotes(o.Span, k) {
 			text = ownQuote().ReplaceAllString(text, "$1")
 		}
 		if end = o.End; text == "" {
@@ -86,6 +86,14 @@ func (c *conversion) rewrite(k *call, s *start) (trouble string) {
 		edits = append(edits, diag.Edit{Span: diag.Span{Start: program, End: program}, Text: k.quoted(s.last)})
 	}
 	return c.editShared(edits)
+}
+
+// inQuotes reports whether an option stands in a string, which may be a variable's.
+func (c *conversion) inQuotes(option diag.Span, k *call) bool {
+	if k.command.Contains(option) {
+		return k.quote == '"'
+	}
+	return slices.ContainsFunc(c.body.Assignments, func(a script.Assignment) bool { return a.Contains(option) && c.file.Text[a.End-1] != ')' })
 }
 
 // programAt is where the program stands, or -1.

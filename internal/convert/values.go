@@ -23,6 +23,8 @@ func (c *conversion) define(m dialect.Meaning) []string {
 	switch value := porting.Value(m, s); {
 	case m == dialect.ArrayIndex && c.variables.index != "":
 		return []string{c.variables.index}
+	case m == dialect.ArrayIndex && !s.Array && c.from.Porting.ZeroIndex:
+		return []string{"${" + c.to.Spelling[m][0] + ":-0}"}
 	case m == dialect.JobName && (c.Name == "" || c.Name != c.asked.Name):
 	case m == dialect.HostFile && s.Slots != s.Tasks:
 	case m == dialect.ScratchDir && c.Target.Site.Scratch != "":
@@ -107,10 +109,10 @@ func (c *conversion) taskHosts() string {
 		return porting.Hosts(s)
 	case s.TasksPerNode > 1:
 		return fmt.Sprintf("%s | awk '{for (i = 0; i < %d; i++) print}'", porting.Hosts(s), s.TasksPerNode)
-	case s.Slots == s.Tasks:
+	case s.Slots == s.Tasks && porting.TaskHosts != "":
 		return porting.TaskHosts
-	case s.Slots > s.Tasks && s.Slots%max(1, s.Tasks) == 0:
-		return fmt.Sprintf("%s | awk 'NR %% %d == 1'", porting.TaskHosts, s.Slots/max(1, s.Tasks))
+	case s.Slots > s.Tasks && s.Slots%max(1, s.Tasks) == 0 && c.to.Spelling[dialect.HostFile] != nil:
+		return fmt.Sprintf(`awk 'NR %% %d == 1' "$%s"`, s.Slots/max(1, s.Tasks), c.to.Spelling[dialect.HostFile][0])
 	}
 	return fmt.Sprintf("%s | awk '{host[NR] = $0} END {for (i = 0; i < %d; i++) print host[1 + int(i * NR / %[2]d)]}'", porting.Hosts(s), max(1, s.Tasks))
 }
@@ -122,7 +124,7 @@ func (c *conversion) scratch() []string {
 		return []string{place}
 	}
 	each := c.onEveryNode()
-	lines := []string{place + "/job.$" + c.nameFor(dialect.JobID), each + `mkdir -p -m 700 "$` + itself + `" || exit`}
+	lines := []string{place + "/job.$" + c.nameFor(dialect.JobID), each + `install -d -m 700 "$` + itself + `" || exit`}
 	if !c.traps("EXIT", "0") {
 		lines = append(lines, `trap '`+each+`rm -rf "$`+itself+`"' EXIT`)
 	}

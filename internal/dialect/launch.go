@@ -215,7 +215,9 @@ func (a Argument) Parts(b Argument) Argument {
 func (a Argument) combine(b Argument, n int64, formula string) Argument {
 	result := Argument{Span: cmp.Or(a.Span, b.Span), Text: "$((" + formula + "))", N: n}
 	if b.isLiteral() && b.N == 1 {
-		result.Text = a.Text
+		if result.Text = a.Text; strings.HasPrefix(a.Text, "$") && !strings.HasPrefix(a.Text, "$((") {
+			result.Text = `"` + a.Text + `"`
+		}
 	} else if a.isLiteral() && b.isLiteral() {
 		result.Text = fmt.Sprint(n)
 	}

@@ -18,6 +18,8 @@ type Porting struct {
 	Compound string
 	// Understand adds to a request what the scheduler does unasked, and takes the native options out of it.
 	Understand func(*Sense)
+	// ZeroIndex is true if a job that is no array has the index 0.
+	ZeroIndex bool
 	// Local are variables that only some of its sites set.
 	Local     map[string]Meaning
 	Launchers map[string]*Launcher
@@ -37,8 +39,8 @@ type Porting struct {
 	OwnID, IgnoreOthers string
 	// Value returns bash for a meaning, or "" if it has no way of its own.
 	Value func(Meaning, Shape) string
-	// Hosts returns a command that prints each of the job's hosts once, and TaskHosts, if it is not "", is one
-	// that prints each task's.
+	// Hosts returns a command that prints each of the job's hosts once, and TaskHosts one that prints each task's,
+	// where the scheduler has no such file.
 	Hosts     func(Shape) string
 	TaskHosts string
 	// Step, if not nil, writes any launch for its own launcher.

@@ -27,12 +27,12 @@ var porting = dialect.Porting{
 		dialect.Folder: "-cwd", dialect.Mail: "-B -N -Ne", dialect.Address: "-u", dialect.Environment: "-env", dialect.Shell: "-L",
 		dialect.Requeue: "-r -rn", dialect.Hold: "-H", dialect.Reservation: "-U", dialect.Notice: "-wa -wt",
 	},
-	Compound: "-R", Understand: understand,
+	Compound: "-R", ZeroIndex: true, Understand: understand,
 	Launchers: map[string]*dialect.Launcher{"jsrun": jsrun, "blaunch": blaunch, "lrun": lrun, "mpirun.lsf": {MPI: true}},
 	Show:      []string{"bjobs -l", "bjobs", "bhist -l"}, Cancel: []string{"bkill"}, Waits: "jswait",
 	Others: strings.Fields("bsub bjobs bhist bmod bpeek bstop bresume brequeue bhosts bqueues bwait jslist jskill lsrun lsgrun"),
 
-	OwnID: `"${LSB_BATCH_JID:-$LSB_JOBID}"`, Express: express, Value: value, Hosts: hosts, TaskHosts: `cat "$LSB_DJOB_HOSTFILE"`, OnHost: "blaunch -no-shell", OnEach: "blaunch -no-shell -u",
+	OwnID: `"${LSB_BATCH_JID:-$LSB_JOBID}"`, Express: express, Value: value, Hosts: hosts, OnHost: "blaunch -no-shell", OnEach: "blaunch -no-shell -u",
 	OnEvery:   `blaunch -no-shell -z "$(uniq "$LSB_DJOB_HOSTFILE" | xargs)"`,
 	SlotIsCPU: func(dialect.Facts) bool { return true },
 }

@@ -34,7 +34,7 @@ var porting = dialect.Porting{
 	Show:      []string{"qstat -f", "qstat -fx", "qstat -xf", "qstat", "nqstat_anu", "checkjob"}, Cancel: []string{"qdel"},
 	Others: strings.Fields("qsub qstat qalter qhold qrls qsig qselect pbsnodes pbs_attach"),
 
-	OwnID: `"$PBS_JOBID"`, Overwrites: true, Express: express, StartsAtHome: true, Value: value, Hosts: hosts, TaskHosts: `cat "$PBS_NODEFILE"`, OnHost: "on_host", OnHostSetUp: onHost,
+	OwnID: `"$PBS_JOBID"`, Overwrites: true, Express: express, StartsAtHome: true, Value: value, Hosts: hosts, OnHost: "on_host", OnHostSetUp: onHost,
 	SlotIsCPU: func(f dialect.Facts) bool { return f.JobWide },
 }
 
@@ -117,7 +117,7 @@ func readLogs(s *dialect.Sense) {
 	own := strings.NewReplacer("${PBS_JOBID}", job.JobToken, "$PBS_JOBID", job.JobToken, "${PBS_JOBNAME}", job.NameToken, "$PBS_JOBNAME", job.NameToken,
 		"${PBS_ARRAYID}", job.IndexToken, "$PBS_ARRAYID", job.IndexToken, "${PBS_O_WORKDIR}/", "", "$PBS_O_WORKDIR/", "")
 	name := func(field dialect.Field, path, letter, suffix string) string {
-		if s.Stays {
+		if s.Stays && own.Replace(path) == path {
 			return path
 		}
 		if plain := own.Replace(path); plain != path {

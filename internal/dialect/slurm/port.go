@@ -36,7 +36,7 @@ var porting = dialect.Porting{
 		dialect.Requeue: "requeue no-requeue", dialect.Hold: "hold", dialect.Reservation: "reservation", dialect.Notice: "signal",
 	},
 	Understand: understand, Local: map[string]dialect.Meaning{"SLURM_TMPDIR": dialect.ScratchDir, "SLURM_SCRATCH": dialect.ScratchDir},
-	Launchers: map[string]*dialect.Launcher{"srun": srunLauncher, "ibrun": {Options: "-n,-np=tasks", MPI: true}},
+	Launchers: map[string]*dialect.Launcher{"srun": srunLauncher, "ibrun": {Options: "-n,-np=tasks -o=line", MPI: true}},
 	Show:      []string{"scontrol show job", "scontrol show jobid", "scontrol -d show job", "scontrol -dd show job", "squeue -j", "sacct -j", "sstat -j", "seff"},
 	Cancel:    []string{"scancel"}, Others: strings.Fields("sbatch salloc scontrol squeue sacct sstat sinfo sbcast sgather sattach"),
 	ListsHosts: []string{"scontrol show hostnames", "scontrol show hostname"}, Spreads: "sbcast",
