@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -80,8 +81,24 @@ func (s *start) likeliest() *Failure {
 
 func (s *start) blame() {
 	if !s.stopping {
-		s.cause = s.likeliest()
+		s.cause = cmp.Or(s.deserter(), s.likeliest())
 		s.stop(nil)
+	}
+}
+
+// felled is the reason of a guest that its launcher has ended.
+const felled = "its launcher ended it"
+
+// deserter is the failure of a guest that left with 0, where nothing else explains why the launcher ended the others.
+func (s *start) deserter() *Failure {
+	i := slices.IndexFunc(s.members, func(m *member) bool { return m.Guest != nil && m.held != nil && m.failure == nil })
+	if i < 0 || s.likeliest().weight > hearsay || !slices.ContainsFunc(s.failures, func(f *Failure) bool { return f.Reason == felled }) {
+		return nil
+	}
+	m := s.members[i]
+	return &Failure{
+		Who: m.Name, Node: m.Node.Name, Task: m.key.Task, Tail: m.tail.String(), Code: exitFailed,
+		Reason: "it left with 0, and " + s.launcher.name + " then ended the others", Hint: "every rank must call MPI_Finalize before it ends",
 	}
 }
 

@@ -194,7 +194,7 @@ func (s *start) finish(m *member, r *wire.Result) {
 		if !s.stopping && len(s.failures) <= 1 && (s.failures == nil || early) { // the launcher is ending them all, and may yet say why
 			s.decide = time.After(2 * decideAfter)
 		}
-		s.failMember(m, cmp.Or(r.Exit, exitFailed), "its launcher ended it", echo)
+		s.failMember(m, cmp.Or(r.Exit, exitFailed), felled, echo)
 	case r.Exit != 0:
 		s.failMember(m, r.Exit, coord.HowEnded(r.Exit, syscall.Signal(r.Signal)), cause)
 	case m.confessed:

@@ -39,7 +39,12 @@ func fourGPUs(dir string, host int) error {
 // TestTranscripts has what is one scheduler's alone. Each script starts with: standin pbs|lsf [OPTION...]
 func TestTranscripts(t *testing.T) {
 	t.Parallel()
+	examples, err := filepath.Abs("../../examples")
+	if err != nil {
+		t.Fatal(err)
+	}
 	params := transcript.Params("testdata", func(env *testscript.Env) error {
+		env.Setenv("EXAMPLES", examples)
 		env.Setenv("FOUR", filepath.Join(env.WorkDir, "gpu01"))
 		return errors.Join(os.WriteFile(filepath.Join(env.WorkDir, "meet"), []byte(meet), 0o666), fourGPUs(env.WorkDir, 1), fourGPUs(env.WorkDir, 2))
 	})
