@@ -38,8 +38,8 @@ fuzz: ## each parser for FUZZTIME, a count or a duration
 		$(GO) test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "./$$(dirname "$$file")" || exit; \
 	done
 
-docs: ## the reference of rules, from what berth check says of their examples
-	$(GO) test ./cmd/berth -run ReferenceOfRules -update
+docs: ## the reference of rules and the worked conversions, from what berth prints
+	$(GO) test ./cmd/berth -run TheDocs -update
 
 clean:
 	rm -rf bin

@@ -132,14 +132,23 @@ func (c *converting) target() (place submit.Place, err error) {
 
 // convert shows the findings on a script that its own scheduler would refuse.
 func (a *app) convert(f *script.File, fromSite string, target submit.Place) (*convert.Result, error) {
-	var home *site.Profile
-	if fromSite != "" && fromSite != noSite {
-		var err error
-		if home, err = a.library().Load(fromSite); err != nil {
+	c, library := convert.Converter{Home: checkerFor(nil), Target: target}, a.library()
+	switch fromSite {
+	case noSite:
+	case "":
+		for _, name := range library.Names() {
+			if p, err := library.Load(name); err == nil { // berth site list reports those that are broken
+				c.Known = append(c.Known, p)
+			}
+		}
+	default:
+		home, err := library.Load(fromSite)
+		if err != nil {
 			return nil, fmt.Errorf("--from-site: %w", err)
 		}
+		c.Home = checkerFor(home)
 	}
-	r, err := (&convert.Converter{Home: checkerFor(home), Target: target}).Convert(f)
+	r, err := c.Convert(f)
 	switch {
 	case errors.Is(err, convert.ErrNoDirectives):
 		return nil, diag.Errorf("%s: %w", f.Name, err).Hint("berth submit takes it as it is, with flags for what it needs")

@@ -154,7 +154,7 @@ func (c *conversion) warnOfUnseen() {
 
 // warnOfOldSite is for a move between two that are known to differ.
 func (c *conversion) warnOfOldSite() {
-	home := c.Home.Site
+	home := c.home
 	if !c.hasSite() || c.Target.Site.Live || c.isPortable(c.from) || home != nil && home.Key == c.Target.Site.Key {
 		return
 	}

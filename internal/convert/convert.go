@@ -23,6 +23,8 @@ import (
 type Converter struct {
 	// Home checks a script where it comes from, at its Site if that is known.
 	Home *check.Checker
+	// Known are the sites that a script may be recognised as being from, if that is not said.
+	Known []*site.Profile
 	// Target is where it goes. A site with no name is one that is not known.
 	Target submit.Place
 }
@@ -55,6 +57,7 @@ var ErrNoDirectives = errors.New("it has no directives, so berth cannot tell whi
 type conversion struct {
 	*Converter
 	*dialect.Sense
+	home     *site.Profile // or nil
 	file     *script.File
 	body     *script.Body
 	from, to *dialect.Dialect
@@ -90,7 +93,7 @@ func (v *Converter) Convert(f *script.File) (*Result, error) {
 	if h.Worst() == diag.Refused {
 		return &Result{From: from, Refusal: before}, nil
 	}
-	c := &conversion{Converter: v, file: f, body: f.Body(), from: from, to: v.Target.Dialect}
+	c := &conversion{home: source.Site, Converter: v, file: f, body: f.Body(), from: from, to: v.Target.Dialect}
 	c.rewritten, c.shown = map[int]diag.Edit{}, map[*regexp.Regexp]bool{}
 	c.variables = newVariables(f)
 	c.Sense = &dialect.Sense{Request: h.Request, Source: h, Facts: facts, Spreads: check.MaySpread(f), Stays: c.from == c.to}
@@ -104,6 +107,19 @@ func (v *Converter) Convert(f *script.File) (*Result, error) {
 	c.writeHeader()
 	c.convertBody()
 	return c.finish(before), nil
+}
+
+// recognise returns the one site that has both the job's queue and an option of the script's that only sites add, or nil.
+func (c *conversion) recognise() *site.Profile {
+	likely := slices.DeleteFunc(slices.Clone(c.Known), func(p *site.Profile) bool {
+		return p.Scheduler != c.from.Name || c.Queues == nil || !p.HasQueue(c.Queues[0]) || !slices.ContainsFunc(p.Options, func(name string) bool { return c.Source.Find(name) != nil })
+	})
+	if len(likely) != 1 {
+		return nil
+	}
+	c.Facts = check.Facts(likely[0], check.Installation{})
+	c.Say("", dialect.Noted, "by its queue and options the script is taken to be from %s; if it is not, give --from-site none", likely[0].Name)
+	return likely[0]
 }
 
 // dialectOf is the one that the script has most lines of or, of two, that which it need not leave.

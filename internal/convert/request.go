@@ -15,7 +15,10 @@ func (c *conversion) understand() {
 	if c.Source.Mixed {
 		c.Say(dialect.Nodes, dialect.Unsolved, "the job has unlike parts, and only the first is carried")
 	}
-	if c.Home.Site != nil && !c.isPortable(c.from) {
+	if c.home == nil {
+		c.home = c.recognise()
+	}
+	if c.home != nil && !c.isPortable(c.from) {
 		c.settleAtHome()
 	}
 	c.from.Porting.Understand(c.Sense)
@@ -36,7 +39,7 @@ func (c *conversion) understand() {
 
 // settleAtHome adds what the old site would have.
 func (c *conversion) settleAtHome() {
-	home := c.Home.Site
+	home := c.home
 	j := home.In(append(slices.Clone(c.Queues), "")[0], c.Request, c.Source)
 	if c.GPUs != j.Request.GPUs {
 		c.Say(dialect.Nodes, dialect.Noted, "%s gives each node's %s unasked, so the job now asks for them", home.Name, diag.Count(j.Node.GPUCount, "GPU"))
@@ -121,6 +124,7 @@ func (c *conversion) loses(r job.Request) bool {
 func shapeOf(r job.Request) dialect.Shape {
 	t := r.Totals()
 	s := dialect.Shape{Nodes: t.Nodes, Tasks: t.Tasks, CPUs: max(t.CPUs, t.Tasks), GPUs: t.GPUs, Whole: r.Exclusive, Array: r.Array.Size() > 0}
+	s.GPUsInAll = r.GPUs.Per == job.PerJob && s.Nodes != 1
 	if r.Exclusive && !r.CPUs.Asked() {
 		s.CPUs = 0
 	}

@@ -265,5 +265,6 @@ type Shape struct {
 	CPUs, CPUsPerNode, GPUs, GPUsPerNode    int64
 	Slots                                   int64 // that an MPI would find
 	Whole, Array                            bool
+	GPUsInAll                               bool // they are asked for as a total
 	Facts                                   Facts
 }

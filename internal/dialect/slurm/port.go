@@ -43,8 +43,8 @@ var porting = dialect.Porting{
 
 	OwnID: `"$SLURM_JOB_ID"`, IgnoreOthers: "--ignore-pbs", Express: express, Value: value, Step: writeStep,
 	Hosts:     func(dialect.Shape) string { return "scontrol show hostnames" },
-	OnEvery:   `srun --overlap --gres=none --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1`,
-	TaskHosts: "srun --label printenv SLURMD_NODENAME | sort -n | awk '{print $2}'",
+	OnEvery:   `srun --overlap --gpus=0 --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1`,
+	TaskHosts: "srun --cpu-bind=none --label printenv SLURMD_NODENAME | sort -n | awk '{print $2}'",
 }
 
 var excuses = []dialect.Excuse{

@@ -103,7 +103,10 @@ func writeStep(l *dialect.Launch, s dialect.Shape) []dialect.Piece {
 	}
 	switch pinned := l.Has(dialect.HostsWord); {
 	case pinned && tasks.N == 1 && !l.Has(dialect.CPUsEach):
-		add("", "--overlap --whole") // as if by ssh
+		add("", "--overlap --whole")                 // as if by ssh
+		if s.GPUsInAll && !l.Has(dialect.GPUsEach) { // which the step would ask for again, on its one node
+			add("", `--gpus="$SLURM_GPUS_ON_NODE"`)
+		}
 	case l.Background && l.Queues:
 		add("", "--exact")
 	case l.Background:

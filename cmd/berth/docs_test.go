@@ -1,0 +1,59 @@
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"berth/internal/check"
+)
+
+var update = flag.Bool("update", false, "write the generated parts of the docs anew")
+
+func TestTheDocsOfRulesAreCurrent(t *testing.T) {
+	t.Parallel()
+	const path = "../../docs/rules.md"
+	want := "# Rules of berth check\n\n`berth check --explain RULE` prints each of these. `make docs` writes this page from `internal/check/rules.txt`.\n"
+	cmd := berth(t, t.TempDir(), "check", "--explain")
+	for _, rule := range check.Rules() {
+		explain := *cmd
+		explain.Args = append(explain.Args, rule.ID)
+		page, err := explain.Output()
+		if err != nil {
+			t.Fatal(rule.ID, err)
+		}
+		want += fmt.Sprintf("\n## %s\n\nFinds %s.%s", rule.ID, rule.Summary, strings.TrimPrefix(string(page), rule.ID+": "+rule.Summary))
+	}
+	current(t, path, want)
+}
+
+func TestTheDocsOfConvertShowWhatItPrints(t *testing.T) {
+	t.Parallel()
+	const path = "../../docs/convert.md"
+	page, err := os.ReadFile(path)
+	example := regexp.MustCompile(`(?m)^    \$ (.*)\n(\n*    .*\n)*`)
+	if n := len(example.FindAll(page, -1)); err != nil || n != 3 {
+		t.Fatal(n, "examples:", err)
+	}
+	env := berth(t, t.TempDir()).Env
+	current(t, path, example.ReplaceAllStringFunc(string(page), func(block string) string {
+		command := example.FindStringSubmatch(block)[1]
+		cmd := exec.Command("sh", "-c", command)
+		cmd.Dir, cmd.Env = "../../examples/convert", env
+		out, _ := cmd.Output() // one needs a person
+		return regexp.MustCompile(`(?m) +$`).ReplaceAllString("    $ "+command+"\n    "+strings.ReplaceAll(string(out), "\n", "\n    "), "")
+	}))
+}
+
+func current(t *testing.T, path, want string) {
+	if *update {
+		write(t, path, want)
+	}
+	if got, err := os.ReadFile(path); err != nil || string(got) != want {
+		t.Errorf("%s is out of date; run make docs (%v)", path, err)
+	}
+}
