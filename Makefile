@@ -35,7 +35,7 @@ bench: build ## beside xargs, GNU parallel and, as root, srun on a test cluster
 
 fuzz: ## each parser for FUZZTIME, a count or a duration
 	@git grep -oE '^func Fuzz\w+' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
-		$(GO) test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "./$$(dirname "$$file")" || exit; \
+		$(GO) test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x "./$$(dirname "$$file")" || exit; \
 	done
 
 docs: ## the reference of rules and the worked conversions, from what berth prints

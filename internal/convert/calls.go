@@ -120,7 +120,7 @@ func (c *conversion) assignment(name string, before int) (last *script.Assignmen
 // wordsOf cuts the string or the list that a variable is given.
 func (c *conversion) wordsOf(a *script.Assignment) (words []script.Word) {
 	value := diag.Span{Start: a.Start + len(a.Name) + 1, End: a.End}
-	if text := c.file.At(value); len(text) > 2 && strings.Contains(`"" '' ()`, text[:1]+text[len(text)-1:]) {
+	if text := c.file.At(value); len(text) > 2 && slices.Contains([]string{`""`, "''", "()"}, text[:1]+text[len(text)-1:]) {
 		value.Start, value.End = value.Start+1, value.End-1
 	}
 	for _, command := range c.file.Inside(value) {
