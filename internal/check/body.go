@@ -103,8 +103,12 @@ func (in *inspection) checkConda(body *script.Body) {
 			return
 		}
 		if c.Is(conda...) && !c.InFunction {
+			hook := c.Program() + " shell hook --shell bash"
+			if c.Is("conda") {
+				hook = "conda shell.bash hook"
+			}
 			in.Add(diag.Warning, "conda-not-set-up", c.Span, "a batch shell has not been set up for %s activate, though your own may be", c.Program()).
-				Hint(`put this before it: eval "$(%s)"`, map[bool]string{true: "conda shell.bash hook", false: c.Program() + " shell hook --shell bash"}[c.Program() == "conda"])
+				Hint(`put this before it: eval "$(%s)"`, hook)
 			return
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"berth/internal/convert"
 	"berth/internal/diag"
 	"berth/internal/dialect"
+	"berth/internal/job"
 	"berth/internal/script"
 	"berth/internal/shell"
 	"berth/internal/site"
@@ -73,7 +74,7 @@ func (c *converting) run(name string) error {
 	if _, err := os.Lstat(c.output); err == nil && !c.force {
 		return c.cannotSave(fs.ErrExist)
 	}
-	r, err := c.convert(f, c.fromSite, target)
+	r, err := c.convert(f, c.fromSite, target, job.Request{})
 	if r != nil && r.Refusal != nil && c.json {
 		return cmp.Or(c.JSON(ui.DescribeConversion(f, r, target.Dialect, describeResult(r.Refusal).Findings)), err)
 	} else if err != nil {
@@ -103,7 +104,11 @@ func (c *converting) run(name string) error {
 		c.Say("converted from %s to %s, but a person is needed in %s, marked %q", r.From.Title, target.Dialect.Title, diag.Count(n, "place"), convert.Mark[2:len(convert.Mark)-2])
 		return exitFailed
 	}
-	c.Say("converted from %s to %s", r.From.Title, target.Dialect.Title)
+	if r.Text == f.Text {
+		c.Say("the script is for %s already, and nothing has changed", r.From.Title)
+	} else {
+		c.Say("converted from %s to %s", r.From.Title, target.Dialect.Title)
+	}
 	return nil
 }
 
@@ -131,8 +136,8 @@ func (c *converting) target() (place submit.Place, err error) {
 }
 
 // convert shows the findings on a script that its own scheduler would refuse.
-func (a *app) convert(f *script.File, fromSite string, target submit.Place) (*convert.Result, error) {
-	c, library := convert.Converter{Home: checkerFor(nil), Target: target}, a.library()
+func (a *app) convert(f *script.File, fromSite string, target submit.Place, over job.Request) (*convert.Result, error) {
+	c, library := convert.Converter{Home: checkerFor(nil), Target: target, Over: over}, a.library()
 	switch fromSite {
 	case noSite:
 	case "":
@@ -186,7 +191,7 @@ func (c *converting) cannotSave(err error) error {
 // convertForeign converts a script for another scheduler, and stops if that needs a person.
 func (o *ordering) convertForeign(w submit.Work) (submit.Work, error) {
 	place := *o.place(o.setting(o.flags))
-	r, err := o.convert(w.Script, o.fromSite, place)
+	r, err := o.convert(w.Script, o.fromSite, place, o.flags)
 	if err != nil {
 		return w, err
 	}

@@ -202,14 +202,23 @@ func (c *conversion) unchanged() (entries []Entry) {
 func (c *conversion) compare(after, before *check.Result) {
 	marked := slices.ContainsFunc(c.Remarks, func(r dialect.Remark) bool { return r.Fate == dialect.Unsolved && r.End > 0 })
 	for _, f := range after.Findings {
-		if refused := f.Severity.IsError() || f.Rule == "unsupported"; refused && (!marked || f.Rule != "other-command" && f.Rule != "other-variable") {
-			c.Say("", dialect.Unsolved, "berth check finds an error%s: %s; %s", map[bool]string{true: ", as in the old script"}[before.Findings.Has(f.Rule)], f.Message, f.Advice)
+		switch refused := f.Severity.IsError() || f.Rule == "unsupported"; {
+		case f.Rule == "shell-syntax" && c.body.Whole && f.Severity > diag.Note:
+			c.Say("", dialect.Unsolved, "the new script no longer reads as bash; bash -n shows where")
+		case !refused || marked && (f.Rule == "other-command" || f.Rule == "other-variable"):
+		case before.Findings.Has(f.Rule):
+			c.Say("", dialect.Unsolved, "berth check finds an error, as in the old script: %s; %s", f.Message, f.Advice)
+		default:
+			c.Say("", dialect.Unsolved, "berth check finds an error: %s; %s", f.Message, f.Advice)
 		}
 	}
 	if after.Request == nil {
 		return
 	}
 	old, now := c.Source.Request.Totals(), after.Request.Totals()
+	if now.Nodes > max(1, old.Nodes, c.asked.Totals().Nodes) && !c.Spreads {
+		c.Say(dialect.Nodes, dialect.Unsolved, "the job now has %d nodes, and the script uses only the first; ask for what one node has", now.Nodes)
+	}
 	count := func(n int64) string { return fmt.Sprint(n) }
 	size := func(n int64) string { return job.Size(n).String() }
 	for _, part := range []struct {
@@ -218,7 +227,7 @@ func (c *conversion) compare(after, before *check.Result) {
 		old, now int64
 		show     func(int64) string
 	}{
-		{dialect.Nodes, "nodes", old.Nodes, now.Nodes, count}, {dialect.CPUs, "CPUs", old.CPUs, now.CPUs, count}, {dialect.GPUs, "GPUs", old.GPUs, now.GPUs, count},
+		{dialect.Nodes, "number of nodes", old.Nodes, now.Nodes, count}, {dialect.CPUs, "number of CPUs", old.CPUs, now.CPUs, count}, {dialect.GPUs, "number of GPUs", old.GPUs, now.GPUs, count},
 		{dialect.Mem, "memory in all", int64(old.Mem), int64(now.Mem), size},
 		{dialect.Time, "time", int64(max(0, c.Time)), int64(max(0, after.Request.Time)), func(n int64) string { return job.Plainly(time.Duration(n)) }},
 	} {
@@ -226,9 +235,11 @@ func (c *conversion) compare(after, before *check.Result) {
 		case part.old == part.now || part.old == 0 || part.Field == dialect.CPUs && part.now == 0 && part.old == now.Tasks:
 		case part.now == 0:
 			c.Say(part.Field, dialect.Approximated, "the directives no longer fix the %s, which came to %s", part.what, part.show(part.old))
+		case part.show(part.now) == part.show(part.old):
+			c.Say(part.Field, dialect.Approximated, "the %s is rounded", part.what)
 		default:
-			less := part.now < part.old && (part.Field == dialect.GPUs || part.Field == dialect.Time || part.Field == dialect.Nodes)
-			c.Say(part.Field, map[bool]dialect.Fate{true: dialect.Unsolved, false: dialect.Approximated}[less], "that makes %s for the %s, in place of %s", part.show(part.now), part.what, part.show(part.old))
+			starved := part.now < part.old && part.Field != dialect.CPUs
+			c.Say(part.Field, dialect.Approximated.Unless(starved), "the %s is now %s, in place of %s", part.what, part.show(part.now), part.show(part.old))
 		}
 	}
 }

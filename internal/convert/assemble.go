@@ -18,14 +18,18 @@ const Mark = "# NEEDS A PERSON: "
 
 // The opening is the lines below the directives, which do what the old scheduler did.
 type opening struct {
-	first, kept, setUp, functions []string
-	folder                        string // bash for it, or ""
-	logs                          []redirection
-	submitDir                     bool // it is that folder
-	apart                         bool // the streams are not joined
+	first, kept, setUp []string
+	onHost, inSlot     string // functions
+	folder             string // bash for it, or ""
+	logs               []redirection
+	submitDir          bool // it is that folder
+	apart              bool // the streams are not joined
+	braces             bool // it has a brace expansion
 	// waits is true if berth runs in the job, and must be given time to stop.
-	waits, needsBash bool
+	waits bool
 }
+
+func (o opening) needsBash() bool { return o.braces || o.onHost+o.inSlot != "" }
 
 // assemble writes the script, with marks for the entries that need a person.
 func (c *conversion) assemble(entries []Entry) string {
@@ -54,7 +58,7 @@ func (c *conversion) assemble(entries []Entry) string {
 }
 
 func oneLine(text string) string {
-	return strings.Map(func(r rune) rune { return map[bool]rune{true: ' ', false: r}[unicode.IsControl(r)] }, text)
+	return strings.Join(strings.FieldsFunc(text, unicode.IsControl), " ")
 }
 
 // apply makes edits in order of their places. One inside another is left out.
@@ -94,12 +98,15 @@ func (c *conversion) shebang() []diag.Edit {
 	switch {
 	case name == "":
 		line = "#!" + cmp.Or(c.Shell, "/bin/bash")
-	case c.opening.needsBash && (name == "sh" || name == "dash"):
+	case c.opening.needsBash() && (name == "sh" || name == "dash"):
 		line = strings.Join(append([]string{"#!/bin/bash"}, args...), " ")
 	}
 	setsUp := c.opening.setUp != nil || slices.ContainsFunc(c.body.Commands, func(command *script.Command) bool { return command.Is("module", "ml", "conda") })
 	if c.Login && setsUp && !c.to.Porting.StartsAtHome && len(args) == 0 && slices.Contains([]string{"", "bash", "sh"}, c.shell()) {
-		line = "#!/bin/" + map[bool]string{true: "sh", false: "bash"}[strings.HasSuffix(line, "/sh")] + " -l"
+		if !strings.HasSuffix(line, "/sh") {
+			line = "#!/bin/bash"
+		}
+		line += " -l"
 	}
 	if name == "" {
 		return []diag.Edit{{Span: first.Part(0, 0), Text: line + "\n"}}
@@ -107,7 +114,6 @@ func (c *conversion) shebang() []diag.Edit {
 	return []diag.Edit{{Span: first.Span, Text: line}}
 }
 
-// openingLines leaves out the variables that nothing is left to use.
 func (c *conversion) openingLines(body string) (lines []string) {
 	o := c.opening
 	rest := c.redirect()
@@ -115,6 +121,9 @@ func (c *conversion) openingLines(body string) (lines []string) {
 		rest = slices.Insert(rest, 0, cd)
 	} else if o.folder != "" {
 		rest = append(rest, cd)
+	}
+	if c.Input != "" {
+		rest = append(rest, "exec <"+shell.Quote(c.Input))
 	}
 	if c.Umask != "" {
 		rest = append(rest, "umask "+shell.Quote(c.Umask))
@@ -127,22 +136,12 @@ func (c *conversion) openingLines(body string) (lines []string) {
 	if o.waits && !c.isPortable(c.to) && !c.traps("TERM") && !c.Source.Uses("exec berth") {
 		rest = append(rest, "trap : TERM # so that the shell waits for berth to stop its work")
 	}
-	for _, function := range o.functions {
-		rest = slices.Concat(rest, []string{""}, strings.Split(function, "\n"))
-	}
-	for _, d := range slices.Backward(c.variables.defined) {
-		if used := lazy.Regexp(`\b` + d.name + `\b`)(); !used.MatchString(body) && !slices.ContainsFunc(rest, used.MatchString) {
-			continue
+	for _, function := range []string{o.onHost, o.inSlot} {
+		if function != "" {
+			rest = slices.Concat(rest, []string{""}, strings.Split(function, "\n"))
 		}
-		own := slices.Clone(d.lines)
-		if d.exported && strings.ContainsAny(own[0], "$") {
-			own = slices.Insert(own, 1, "export "+d.name)
-		} else if d.exported {
-			own[0] = "export " + own[0]
-		}
-		rest = append(own, rest...)
 	}
-	if lines = slices.Concat(o.first, rest); len(lines) == 0 {
+	if lines = slices.Concat(o.first, c.definitions(body+"\n"+strings.Join(rest, "\n")), rest); len(lines) == 0 {
 		return nil
 	} else if lines[0] == "" {
 		lines = lines[1:]
@@ -156,6 +155,38 @@ func (c *conversion) openingLines(body string) (lines []string) {
 	return lines
 }
 
+var identifier = lazy.Regexp(`\w+`)
+
+// definitions sets the variables that a text uses, and any that those do.
+func (c *conversion) definitions(text string) (lines []string) {
+	used := map[string]bool{}
+	use := func(text string) {
+		for _, name := range identifier().FindAllString(text, -1) {
+			used[name] = true
+		}
+	}
+	use(text)
+	var undo []string
+	for _, d := range slices.Backward(c.variables.defined) {
+		if !used[d.name] {
+			continue
+		}
+		own := slices.Clone(d.lines)
+		if use(strings.Join(own, " ")); d.exported && strings.Contains(own[0], "$") {
+			own = slices.Insert(own, 1, "export "+d.name)
+		} else if d.exported {
+			own[0] = "export " + own[0]
+		}
+		if lines = append(own, lines...); d.undo != "" {
+			undo = append(undo, d.undo)
+		}
+	}
+	if undo != nil && !c.traps("EXIT", "0") {
+		lines = append(lines, "trap '"+strings.Join(undo, "; ")+"' EXIT")
+	}
+	return lines
+}
+
 // excuseUnused keeps ShellCheck quiet about the variables that only a launcher's options used.
 func (c *conversion) excuseUnused(body string) (edits []diag.Edit) {
 	if c.calls == nil {
@@ -163,7 +194,7 @@ func (c *conversion) excuseUnused(body string) (edits []diag.Edit) {
 	}
 	used := map[string]bool{}
 	for _, m := range script.New("", body).Mentions(func(string) bool { return true }) {
-		used[m.Name] = used[m.Name] || !m.Set
+		used[m.Name] = used[m.Name] || !m.Set && !m.Bare
 	}
 	wasUsed := map[string]bool{}
 	for _, u := range c.body.Uses {

@@ -5,14 +5,13 @@ import (
 	"slices"
 	"strings"
 
-	"berth/internal/check"
 	"berth/internal/diag"
 	"berth/internal/dialect"
-	"berth/internal/lazy"
 	"berth/internal/script"
 )
 
 func (c *conversion) convertBody() {
+	c.warnOfData()
 	if !c.body.Whole || c.shell() != "" && !slices.Contains(bourne, c.shell()) {
 		c.leaveBody()
 		return
@@ -34,6 +33,7 @@ func (c *conversion) convertBody() {
 	c.remarkOnVariables(gone)
 	c.opening.waits = c.opening.waits || c.isPortable(c.from) && c.Source.Uses("berth ")
 	c.pointOutBerth()
+	c.warnOfArguments()
 	c.warnOfOldSite()
 }
 
@@ -83,6 +83,17 @@ func starts(command *script.Command, phrases ...string) int {
 	return 0
 }
 
+// idFor is bash for this job, or for all its array if a word names that, as the new scheduler's commands take it. It is ""
+// if there is none.
+func (c *conversion) idFor(word script.Word) string {
+	if !c.shape.Array || !c.names(c.file.At(word.Span), dialect.ArrayID) {
+		return c.to.Porting.OwnID
+	} else if name := head(c.to.Spelling[dialect.ArrayID]); name != "" {
+		return `"$` + name + `"`
+	}
+	return ""
+}
+
 // convertCommand is for those of the old scheduler's that are no launchers.
 func (c *conversion) convertCommand(command *script.Command) {
 	from, to, words := c.from.Porting, c.to.Porting, command.Words
@@ -103,8 +114,8 @@ func (c *conversion) convertCommand(command *script.Command) {
 		replace(whole, dialect.Carried, "echo "+c.renamed(c.file.At(words[n].Span))+` | tr , '\n'`)
 	case ofThisJob(starts(command, from.Show...)) && !read:
 		replace(whole, dialect.Approximated, to.Show[0]+" "+to.OwnID)
-	case ofThisJob(starts(command, from.Cancel...)) && len(words) == 2:
-		replace(whole, dialect.Carried, to.Cancel[0]+" "+to.OwnID)
+	case ofThisJob(starts(command, from.Cancel...)) && len(words) == 2 && c.idFor(words[1]) != "":
+		replace(whole, dialect.Carried, to.Cancel[0]+" "+c.idFor(words[1]))
 	case starts(command, from.Waits) > 0:
 		replace(whole, dialect.Approximated, "wait")
 	case starts(command, from.Spreads) > 0 && len(words) > 2:
@@ -116,76 +127,4 @@ func (c *conversion) convertCommand(command *script.Command) {
 		c.edit(diag.Span{Start: whole.Start, End: whole.Start}, ": ")
 		c.SayAt(words[0].Span, dialect.Dropped, "it only prints what %s knows, and is turned off", c.from.Title)
 	}
-}
-
-var wrapperName = lazy.Regexp(`^\S*(\.(ba|c)?sh|(?i:wrap|bind|affinity|select_gpu|launch)[^/ ]*)$`)
-
-// warnOfUnseen names the files whose variables and launchers stay as they are.
-func (c *conversion) warnOfUnseen() {
-	said := map[string]bool{}
-	say := func(word script.Word) {
-		if !said[word.Text] {
-			said[word.Text] = true
-			c.SayAt(word.Span, dialect.Noted, "berth cannot see inside this file, so any variables or launchers of %s in it are not converted", c.from.Title)
-		}
-	}
-	for _, command := range c.body.Commands {
-		switch {
-		case check.SourcesUnknown(c.file, command) && len(command.Words) > 1:
-			say(command.Words[1])
-		case command.Is("echo", "printf", "chmod", "cp", "mv", "rm", "cat", "ls", "source", "."):
-		default:
-			for i, word := range command.Words {
-				if (i == 0 || command.Is("bash", "sh", "ssh")) && strings.HasSuffix(word.Text, ".sh") {
-					say(word)
-				}
-			}
-		}
-	}
-	for _, k := range c.calls {
-		if i := slices.IndexFunc(k.Program, func(w script.Word) bool { return !strings.HasPrefix(w.Text, "-") && wrapperName().MatchString(w.Text) }); i >= 0 && i < 2 {
-			say(k.Program[i])
-		} else if k.converts && k.Ranks == nil && k.Queues && c.shape.Tasks > 1 && c.kindOf(k) != "mpi" && len(k.Program) > 0 && strings.Contains(k.Program[0].Text, "python") && !said[""] {
-			said[""] = true
-			c.SayAt(k.Program[0].Span, dialect.Noted, "if this program reads %s itself, it must now read another variable", c.from.Spelling[dialect.Rank][0])
-		}
-	}
-}
-
-// warnOfOldSite is for a move between two that are known to differ.
-func (c *conversion) warnOfOldSite() {
-	home := c.home
-	if !c.hasSite() || c.Target.Site.Live || c.isPortable(c.from) || home != nil && home.Key == c.Target.Site.Key {
-		return
-	}
-	if i := slices.IndexFunc(c.body.Commands, func(command *script.Command) bool { return command.Is("module load", "module use", "module add", "ml") }); i >= 0 {
-		c.SayAt(c.body.Commands[i].Span, dialect.Noted, "modules and paths are the old site's; see that %s has them", c.siteName())
-	}
-}
-
-var cudaSigns = lazy.Regexp(`(?im)^[^#\n]*?(rapids|cudf|cuml|cupy|dask.cuda|nvcc|nvhpc|nvidia-smi|cudnn|cudatoolkit|cuda[/-]\d|load cuda|--nv\b)`)
-
-// noteGPUVendor is for software that the new site's GPUs cannot run.
-func (c *conversion) noteGPUVendor() {
-	vendor := c.gpuVendor()
-	if vendor == "" || vendor == "NVIDIA" || c.shape.GPUs == 0 {
-		return
-	}
-	const why = "CUDA software will not run on the %s GPUs of %s; it needs a build for them"
-	if m := cudaSigns().FindStringSubmatchIndex(c.file.Text); m != nil {
-		c.SayAt(diag.Span{Start: m[2], End: m[3]}, dialect.Unsolved, why, vendor, c.siteName())
-	} else {
-		c.Say("", dialect.Noted, why, vendor, c.siteName())
-	}
-}
-
-// gpuVendor is that of the new job's nodes, or "".
-func (c *conversion) gpuVendor() string {
-	if c.job == nil || !c.job.Node.LaidOut() {
-		return ""
-	}
-	if m, err := c.job.Node.Machine(); err == nil && len(m.GPUs) > 0 {
-		return m.GPUs[0].Vendor
-	}
-	return ""
 }

@@ -21,6 +21,9 @@ type call struct {
 	quote    byte
 	converts bool
 	ownHosts bool // it names the job's own hosts
+	repeats  bool // it may be running more than once
+	// asks are the variables on its line that tell a task which it is.
+	asks []dialect.Meaning
 	// hidden is a variable that holds options which cannot be seen, or "".
 	hidden string
 }
@@ -49,8 +52,16 @@ func (c *conversion) findCalls() {
 		}
 		c.calls = append(c.calls, c.readCall(launchers[path.Base(words[0].Text)], command, words, quote))
 	}
+	functions := map[string]bool{}
 	for _, command := range c.body.Commands {
-		look(command, 0)
+		functions[command.Function] = true
+	}
+	for _, command := range c.body.Commands {
+		if look(command, 0); functions[command.Words[0].Text] && len(command.Words) > 2 { // such as one that prints a command and runs it
+			inner := *command
+			inner.Words = inner.Words[1:]
+			look(&inner, 0)
+		}
 	}
 	read := 0
 	for _, p := range c.file.Passages() {
@@ -62,10 +73,80 @@ func (c *conversion) findCalls() {
 			break
 		}
 		for _, command := range c.file.Inside(p.Span) {
-			look(command, max(p.Quote, '\n'))
+			if len(command.Words) > 1 && strings.HasPrefix(command.Words[1].Text, "-") || c.isRun(p) {
+				look(command, max(p.Quote, '\n'))
+			}
 		}
 	}
 	slices.SortStableFunc(c.calls, func(a, b *call) int { return a.name.Start - b.name.Start })
+	c.followFunctions()
+	c.warnOfHandedOn(launchers, seen)
+}
+
+// isRun reports whether a string is given to a shell or left for a program, and is no mere message.
+func (c *conversion) isRun(p script.Passage) bool {
+	runsText := func(command *script.Command) bool {
+		return command.Is("eval", "ssh", "trap", "watch", "parallel") || slices.ContainsFunc(command.Words, func(w script.Word) bool { return w.Text == "-c" || w.Text == "-lc" })
+	}
+	if i := slices.IndexFunc(c.body.Assignments, func(a script.Assignment) bool { return a.Contains(p.Span) }); i >= 0 {
+		uses := slices.DeleteFunc(slices.Clone(c.body.Uses), func(u script.Use) bool { return u.Name != c.body.Assignments[i].Name })
+		return len(uses) == 0 || slices.ContainsFunc(uses, func(u script.Use) bool { return u.In == nil && !u.InTest || u.In != nil && runsText(u.In) })
+	}
+	return p.Quote == 0 || slices.ContainsFunc(c.body.Commands, func(command *script.Command) bool {
+		return command.Contains(p.Span) && (runsText(command) || command.Is("echo", "printf")) // into a file or a pipe
+	})
+}
+
+// followFunctions gives a call in a function the background that the function is run in.
+func (c *conversion) followFunctions() {
+	times := map[string]int{}
+	for _, command := range c.body.Commands {
+		if command.Background && command.InLoop {
+			times[command.Program()] += 2
+		} else if command.Background {
+			times[command.Program()]++
+		}
+	}
+	for _, k := range c.calls {
+		n := times[k.command.Function]
+		if k.Background, k.repeats = k.Background || n > 0, k.command.InLoop && k.Background || n > 1; k.sharesJob() {
+			c.sideBySide++
+		}
+	}
+}
+
+var calledByProgram = lazy.Regexp(`\b(?:system|run|call|Popen|check_call|check_output)\( *\[? *f?\\?["']([\w.]+)`)
+
+// warnOfHandedOn is for launchers that another program is to run, where berth cannot tell how.
+func (c *conversion) warnOfHandedOn(launchers map[string]*dialect.Launcher, seen map[int]bool) {
+	say := func(at diag.Span, name string) {
+		if l := launchers[name]; l != nil && !l.Portable && !seen[at.Start] {
+			c.SayAt(at, dialect.Unsolved, "another program runs it, in a way that berth does not follow")
+		}
+	}
+	for _, command := range c.body.Commands {
+		if command.InTest || command.Is("echo", "printf", "which", "type", "command", "grep", "pkill", "pgrep", "killall", "module", "ml", "eval") {
+			continue
+		}
+		for _, word := range command.Words[1:] {
+			if written := c.file.At(word.Span); !strings.Contains(written, "$") {
+				say(word.Span, path.Base(word.Text[strings.LastIndex(word.Text, "=")+1:]))
+			}
+		}
+	}
+	for _, m := range calledByProgram().FindAllStringSubmatchIndex(c.file.Text, -1) {
+		if at := (diag.Span{Start: m[2], End: m[3]}); c.file.Lines[c.file.LineAt(at.Start)].IsCommand() {
+			say(at, c.file.At(at))
+		}
+	}
+}
+
+// callAt is the call that a place is in, or nil.
+func (c *conversion) callAt(at diag.Span) *call {
+	if i := slices.IndexFunc(c.calls, func(k *call) bool { return k.command.Contains(at) }); i >= 0 {
+		return c.calls[i]
+	}
+	return nil
 }
 
 var (
@@ -103,20 +184,6 @@ func (c *conversion) spelt(words []script.Word, before, depth int) (all []script
 	return all
 }
 
-// assignment is the one that gives a variable its value at a place, or nil if that cannot be told.
-func (c *conversion) assignment(name string, before int) (last *script.Assignment) {
-	count := 0
-	for i := range c.body.Assignments {
-		if a := &c.body.Assignments[i]; a.Name == name && a.Start < before {
-			last, count = a, count+1
-		}
-	}
-	if last == nil || count > 1 && last.Conditional || strings.HasPrefix(c.file.At(last.Span), name+"+") {
-		return nil
-	}
-	return last
-}
-
 // wordsOf cuts the string or the list that a variable is given.
 func (c *conversion) wordsOf(a *script.Assignment) (words []script.Word) {
 	value := diag.Span{Start: a.Start + len(a.Name) + 1, End: a.End}
@@ -141,9 +208,12 @@ func (c *conversion) readCall(launcher *dialect.Launcher, command *script.Comman
 	}
 	k.Background = command.Background
 	foreign := slices.ContainsFunc(k.Options, func(a dialect.Argument) bool {
-		return slices.Contains(k.Foreign, strings.FieldsFunc(c.file.At(a.Span), func(r rune) bool { return strings.ContainsRune("= \t\"'", r) })[0])
+		return slices.Contains(k.Foreign, c.optionName(a))
 	})
 	k.converts = !k.Portable || foreign && !c.Stays || c.isPortable(c.to) && !c.Stays
+	if k.converts {
+		maps.Copy(c.variables.meanings, k.Ranks)
+	}
 	for role, meaning := range map[dialect.Role]dialect.Meaning{dialect.HostsPath: dialect.HostFile, dialect.HostsWord: dialect.HostWords} {
 		if c.names(k.Given[role].Text, meaning) {
 			k.Take(role)
@@ -156,61 +226,11 @@ func (c *conversion) readCall(launcher *dialect.Launcher, command *script.Comman
 	return k
 }
 
+func (c *conversion) optionName(a dialect.Argument) string {
+	return head(strings.FieldsFunc(c.file.At(a.Span), func(r rune) bool { return strings.ContainsRune("= \t\"'", r) }))
+}
+
 // names reports whether a word is just the old scheduler's variable with that meaning.
 func (c *conversion) names(word string, m dialect.Meaning) bool {
 	return slices.Contains(c.from.Spelling[m], strings.Trim(word, `"${}`))
-}
-
-var (
-	countsLines = lazy.Regexp("^(?:\\$\\(|`) *(.*)wc -l[^|]*[)`]$")
-	product     = lazy.Regexp(`^\$\(\(([^()]*)\)\)$`)
-)
-
-// number is what a word comes to in the old job, or 0. It knows just what scripts usually count their ranks by.
-func (c *conversion) number(word string, before, depth int) int64 {
-	const deepest, largest = 6, 1 << 31
-	word, s := strings.Trim(strings.TrimSpace(word), `"`), shapeOf(c.Request)
-	if n, ok := dialect.Number(word); ok || depth > deepest {
-		return int64(n)
-	}
-	if m := product().FindStringSubmatch(word); m != nil && strings.Count(word, "*") < 4 {
-		total := int64(1)
-		for factor := range strings.SplitSeq(m[1], "*") {
-			if total *= c.number(factor, before, depth+1); total > largest {
-				return 0
-			}
-		}
-		return total
-	}
-	if m := countsLines().FindStringSubmatch(word); m != nil && slices.ContainsFunc(c.from.Spelling[dialect.HostFile], func(name string) bool { return strings.Contains(word, name) }) {
-		switch before := m[1]; {
-		case strings.Contains(before, "uniq") || strings.Contains(before, "sort -u"):
-			return s.Nodes
-		case before == "" || strings.HasPrefix(before, "cat ") && strings.Count(before, "|") == 1:
-			return s.Tasks
-		}
-		return 0
-	}
-	name := strings.Trim(word, "${}")
-	if a := c.assignment(name, before); a != nil && !a.InLoop {
-		return c.number(c.file.At(a.Value.Span), a.Start, depth+1)
-	}
-	if m, ok := c.meaningOf(name); ok && !c.body.Sets(name) {
-		return map[dialect.Meaning]int64{
-			dialect.NodeTotal: s.Nodes, dialect.TaskTotal: s.Tasks, dialect.TasksOnNode: s.TasksPerNode, dialect.CPUTotal: s.CPUs, dialect.CPUsOnNode: s.CPUsPerNode,
-			dialect.CPUsOfTask: s.CPUsPerTask, dialect.GPUTotal: s.GPUs, dialect.GPUsOnNode: s.GPUsPerNode,
-		}[m]
-	}
-	return 0
-}
-
-// callsNeed says whether a launcher starts more than one process or thread on a node, and how many GPUs it uses there.
-func (c *conversion) callsNeed() (more bool, gpus int64) {
-	nodes := max(c.Totals().Nodes, int64(c.Chunks))
-	for _, k := range c.calls {
-		each := k.Given[dialect.OnANode]
-		more = more || k.Given[dialect.TaskCount].N > nodes || k.Has(dialect.OnANode) && each.N != 1 || k.Given[dialect.CPUsEach].N > 1
-		gpus = max(gpus, k.NodeGPUs, k.Given[dialect.GPUsEach].N*max(each.N, k.Given[dialect.TaskCount].N/max(1, nodes)))
-	}
-	return more, gpus
 }

@@ -6,12 +6,14 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"berth/internal/convert"
 	"berth/internal/diag"
 	"berth/internal/dialect"
+	"berth/internal/job"
 	"berth/internal/script"
 )
 
@@ -73,6 +75,17 @@ func TestCases(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestWhatAJobIsSubmittedWithCounts(t *testing.T) {
+	c, old := converter(t, "gadi", ""), script.New("job.sh", "#!/bin/bash\n#SBATCH -t 30-0\n./a\n")
+	if r, _ := c.Convert(old); r.NeedsPerson() == 0 {
+		t.Fatal("Gadi takes a job of 30 days:\n" + r.Text)
+	}
+	c.Over = job.Request{Account: "ab12", Time: time.Hour}
+	if r, _ := c.Convert(old); r.NeedsPerson() > 0 || !holds(r, '+', "#PBS -l walltime=01:00:00") {
+		t.Error("\n" + r.Text + account(r))
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"regexp"
 	"slices"
+	"strings"
 
 	"berth/internal/check"
 	"berth/internal/diag"
@@ -27,6 +28,8 @@ type Converter struct {
 	Known []*site.Profile
 	// Target is where it goes. A site with no name is one that is not known.
 	Target submit.Place
+	// Over is what the job is submitted with. Its account, queue, QOS and time take the place of the script's.
+	Over job.Request
 }
 
 // Result is a converted script.
@@ -68,12 +71,14 @@ type conversion struct {
 	header []string
 	job    *site.Job // or nil
 
-	calls     []*call
-	edits     []diag.Edit
-	variables variables
-	opening   opening
-	rewritten map[int]diag.Edit // of calls, by their ends
-	shown     map[*regexp.Regexp]bool
+	assignments map[string][]*script.Assignment
+	calls       []*call
+	sideBySide  int // how many of them get parts of the job, in the background
+	edits       []diag.Edit
+	variables   variables
+	opening     opening
+	rewritten   map[int]diag.Edit // of calls, by their ends
+	shown       map[*regexp.Regexp]bool
 }
 
 // Convert converts one.
@@ -95,13 +100,14 @@ func (v *Converter) Convert(f *script.File) (*Result, error) {
 	}
 	c := &conversion{home: source.Site, Converter: v, file: f, body: f.Body(), from: from, to: v.Target.Dialect}
 	c.rewritten, c.shown = map[int]diag.Edit{}, map[*regexp.Regexp]bool{}
-	c.variables = newVariables(f)
+	c.variables, c.assignments = newVariables(f), byName(c.body)
 	c.Sense = &dialect.Sense{Request: h.Request, Source: h, Facts: facts, Spreads: check.MaySpread(f), Stays: c.from == c.to}
 	if c.Stays && source.Site == nil && !c.hasSite() && !h.Has("torque-only") {
 		return &Result{From: from, Text: f.Text, Account: c.unchanged(), Verdict: &check.Result{File: f}}, nil
 	}
 
 	c.understand()
+	c.listMeanings()
 	c.findCalls()
 	c.settleShape()
 	c.writeHeader()
@@ -109,16 +115,22 @@ func (v *Converter) Convert(f *script.File) (*Result, error) {
 	return c.finish(before), nil
 }
 
-// recognise returns the one site that has both the job's queue and an option of the script's that only sites add, or nil.
+// recognise returns the site that the script names, or the one that has both its queue and an option of its that only
+// sites add, or nil.
 func (c *conversion) recognise() *site.Profile {
 	likely := slices.DeleteFunc(slices.Clone(c.Known), func(p *site.Profile) bool {
 		return p.Scheduler != c.from.Name || c.Queues == nil || !p.HasQueue(c.Queues[0]) || !slices.ContainsFunc(p.Options, func(name string) bool { return c.Source.Find(name) != nil })
 	})
+	if i := slices.IndexFunc(c.Known, func(p *site.Profile) bool {
+		return p.Scheduler == c.from.Name && strings.Contains(c.Value("select")+":", ":system="+p.Key+":")
+	}); i >= 0 {
+		likely = c.Known[i : i+1]
+	}
 	if len(likely) != 1 {
 		return nil
 	}
 	c.Facts = check.Facts(likely[0], check.Installation{})
-	c.Say("", dialect.Noted, "by its queue and options the script is taken to be from %s; if it is not, give --from-site none", likely[0].Name)
+	c.Say("", dialect.Noted, "by its directives the script is taken to be from %s; if it is not, give --from-site none", likely[0].Name)
 	return likely[0]
 }
 
@@ -151,4 +163,12 @@ func (c *conversion) finish(before *check.Result) *Result {
 
 func (c *conversion) edit(at diag.Span, text string) {
 	c.edits = append(c.edits, diag.Edit{Span: at, Text: text})
+}
+
+// head is the first of a list, or the zero value.
+func head[T any](list []T) (first T) {
+	if len(list) > 0 {
+		first = list[0]
+	}
+	return first
 }

@@ -38,31 +38,38 @@ func (c *conversion) moveFolder() {
 func (c *conversion) movesFirst() bool {
 	for _, command := range c.body.Commands {
 		line := c.file.Lines[c.file.LineAt(command.Start)].Text
-		rooted := len(command.Words) > 1 && strings.IndexAny(command.Words[1].Text, "/$~") == 0 && !strings.Contains(line, "PWD") && !strings.Contains(line, "pwd")
+		rooted := len(command.Words) > 1 && strings.IndexAny(command.Words[1].Text, "/$~") == 0
 		switch {
 		case command.InFunction || c.continues(c.file.Lines[c.file.LineAt(command.Start)]):
 		case command.Is("cd") && !command.Conditional && !command.Captured:
-			return rooted && !command.Words[1].Open || rooted && c.isOutsideVariable(command.Words[1])
+			return rooted && !workingFolder().MatchString(c.file.Text[:command.End]) && c.isAbsolute(command.Words[1])
 		case command.Is("source", ".") && rooted:
-		case !command.Is("module", "ml", "set", "echo", "date", "hostname", "ulimit", "umask", "conda", "unset") || strings.ContainsAny(line, "<>*") || strings.Contains(line, "PWD") || strings.Contains(line, " ."):
+		case !command.Is("module", "ml", "set", "echo", "date", "hostname", "ulimit", "umask", "conda", "unset") || strings.ContainsAny(line, "<>*") || strings.Contains(line, " ."):
 			return false
 		}
 	}
 	return false
 }
 
-// isOutsideVariable reports whether a word starts with a path that the script does not make itself.
-func (c *conversion) isOutsideVariable(w script.Word) bool {
-	name := leadingVariable().FindStringSubmatch(w.Text)
+// isAbsolute reports whether a word starts with the root, or with a variable that schedulers and sites set to such a path.
+func (c *conversion) isAbsolute(w script.Word) bool {
+	name := siteFolder().FindStringSubmatch(w.Text)
 	return w.Text[0] != '$' || name != nil && !c.body.Sets(name[1])
 }
 
-var leadingVariable = lazy.Regexp(`^\$\{?([A-Za-z_]\w*)`)
+var (
+	siteFolder    = lazy.Regexp(`^\$\{?(\w*(?:HOME|WORK|SCRATCH|TMPDIR|JOBFS|SUBMIT_DIR|SUBCWD)\w*)`)
+	workingFolder = lazy.Regexp(`(?m)^[^#\n]*(\bPWD\b|\bpwd\b|realpath|readlink)`)
+)
 
 // moveLogs leaves to the script the names that no directive can hold.
 func (c *conversion) moveLogs() {
 	mapped := c.variables.index != ""
 	appends := c.Appends
+	if c.Error != "" && c.Error == c.Output { // or each would write over the other
+		c.Error, c.Joined = "", true
+		c.Say(dialect.Error, dialect.Carried, "the streams are joined")
+	}
 	for _, log := range []struct {
 		dialect.Field
 		path *string
@@ -124,7 +131,7 @@ func (c *conversion) fromSubmitDir(name string) string {
 
 // redirect returns the commands that open the logs, which start in the submit folder.
 func (c *conversion) redirect() (lines []string) {
-	line, operator := "exec", map[bool]string{true: ">>", false: ">"}[c.Appends]
+	line, operator := "exec", writing(c.Appends)
 	for _, log := range c.opening.logs {
 		word := func(name string) string {
 			if !path.IsAbs(name) && c.to.Porting.StartsAtHome && !c.opening.submitDir {
@@ -135,14 +142,10 @@ func (c *conversion) redirect() (lines []string) {
 		if made := "mkdir -p " + word(path.Dir(log.path)); path.Dir(log.path) != "." && !slices.Contains(lines, made) {
 			lines = append(lines, made)
 		}
-		switch {
-		case log.errors && log.path == c.opening.logs[0].path && !c.opening.logs[0].errors:
-			line += " 2>&1"
-		case log.errors:
-			line += " 2" + operator + word(log.path)
-		default:
-			line += " " + operator + word(log.path)
+		if line += " "; log.errors {
+			line += "2"
 		}
+		line += operator + word(log.path)
 	}
 	if c.Joined && !c.opening.apart {
 		line += " 2>&1"
@@ -151,4 +154,11 @@ func (c *conversion) redirect() (lines []string) {
 		return nil
 	}
 	return append(lines, line)
+}
+
+func writing(appends bool) string {
+	if appends {
+		return ">>"
+	}
+	return ">"
 }

@@ -22,6 +22,7 @@ func (c *conversion) writeHeader() {
 	c.moveFolder()
 	c.moveLogs()
 	c.leaveSite()
+	c.Request = c.With(job.Request{Account: c.Over.Account, Queues: c.Over.Queues, QOS: c.Over.QOS, Time: c.Over.Time})
 	for _, d := range c.After {
 		if !c.Stays {
 			c.Say(dialect.After, dialect.Approximated, "job %s is one of the old scheduler's; put the new one's id in its place", d.Job)
@@ -40,6 +41,8 @@ func (c *conversion) writeHeader() {
 		c.Say(loss.Field, fateOf(loss), "%s", loss.Why)
 	}
 	c.noteShape(fitted)
+	c.keepThreads()
+	c.keepGPUsOfTask(c.to.ReadLines(c.Target.Facts, c.header...).Request)
 	c.noteGPUVendor()
 }
 
@@ -50,7 +53,10 @@ func fateOf(loss dialect.Loss) dialect.Fate {
 	case dialect.Queue, dialect.Nodes, dialect.Tasks, dialect.Time, dialect.Exclusive:
 		return dialect.Approximated
 	case dialect.Mail:
-		return map[bool]dialect.Fate{true: dialect.Dropped, false: dialect.Approximated}[strings.HasPrefix(loss.Why, "there is no")]
+		if strings.HasPrefix(loss.Why, "there is no") {
+			return dialect.Dropped
+		}
+		return dialect.Approximated
 	}
 	if strings.Contains(loss.Why, dialect.RoundedUp) {
 		return dialect.Approximated
@@ -74,6 +80,30 @@ func (c *conversion) noteShape(fitted submit.Fitted) {
 	default:
 		c.shape.Slots = now.Tasks
 	}
+}
+
+// keepThreads is for a move to or from a scheduler that sets their number.
+func (c *conversion) keepThreads() {
+	const name = "OMP_NUM_THREADS"
+	switch s := c.shape; {
+	case c.Stays || c.exports(name):
+	case c.from.Porting.SetsThreads && s.CPUsPerNode > 0 && c.readsFirst(name):
+		c.Exports = append(c.Exports, fmt.Sprint(name, "=", s.CPUsPerNode))
+	case c.to.Porting.SetsThreads && s.TasksPerNode > 1 && s.CPUs >= s.Tasks && !c.body.Sets(name):
+		c.opening.first = append(c.opening.first, fmt.Sprintf("export %s=%d # %s would give each task all its chunk's CPUs", name, s.CPUs/s.Tasks, c.to.Title))
+	}
+}
+
+// keepGPUsOfTask tells the steps what the directives no longer do.
+func (c *conversion) keepGPUsOfTask(now job.Request) {
+	if name, each := head(c.to.Spelling[dialect.GPUsOfTask]), c.constant(dialect.GPUsOfTask); c.Stays && name != "" && each != "" && now.GPUs.Per != job.PerTask {
+		c.Exports = append(c.Exports, name+"="+each)
+	}
+}
+
+// exports reports whether the old directives give a variable a value.
+func (c *conversion) exports(name string) bool {
+	return slices.ContainsFunc(c.Exports, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
 }
 
 // moveSetUp turns what only berth's directives can say into commands.
@@ -142,7 +172,7 @@ func (c *conversion) moveArray() {
 		c.Say(dialect.Array, dialect.Approximated, "%s has no array of one element, so this is a plain job with the index %d", c.to.Title, first.First)
 		return
 	case len(own.Ranges) > 1:
-		c.variables.index, c.opening.needsBash = fmt.Sprintf(`$(printf '%%s\n' %s | sed -n "${%s}p")`, shell.Braces(own.List()), native), true
+		c.variables.index, c.opening.braces = fmt.Sprintf(`$(printf '%%s\n' %s | sed -n "${%s}p")`, shell.Braces(own.List()), native), true
 	case first.Step > 1 && first.First == 0:
 		c.variables.index = fmt.Sprintf("$(((%s - 1) * %d))", native, first.Step)
 	case first.Step > 1:
@@ -168,6 +198,10 @@ func (c *conversion) leaveSite() {
 	}
 	if c.Account != "" {
 		c.Say(dialect.Account, dialect.Carried, "see that %s knows it", c.siteName())
+	}
+	if queue := head(c.Queues); c.QOS == "" && !p.HasQueue(queue) && p.QOSNamed(queue).Name != "" {
+		c.Queues, c.QOS = nil, queue
+		c.Say(dialect.Queue, dialect.Carried, "on %s that is the QOS", c.siteName())
 	}
 	if slices.ContainsFunc(c.Queues, func(name string) bool { return !p.HasQueue(name) }) && p.Queues != nil {
 		c.Queues = nil

@@ -3,8 +3,6 @@ package convert
 import (
 	"cmp"
 	"fmt"
-	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -20,12 +18,23 @@ type start struct {
 	// last goes just before the program.
 	last  string
 	notes []string
+	// function is true if it starts with one of the shell's.
+	function bool
 	// trouble is why the call cannot be converted, or "".
 	trouble string
 }
 
 func (s *start) add(role dialect.Role, format string, args ...any) {
 	s.pieces = append(s.pieces, dialect.Piece{Text: fmt.Sprintf(format, args...), Role: role})
+}
+
+// name is that of the program that it starts with.
+func (s *start) name() string {
+	words := strings.Fields(s.pieces[0].Text)
+	if words[0] == "berth" {
+		return "berth launch"
+	}
+	return words[0]
 }
 
 func cannot(format string, args ...any) start { return start{trouble: fmt.Sprintf(format, args...)} }
@@ -48,15 +57,18 @@ func (c *conversion) convertCalls() {
 		if k.Tuned != nil {
 			var tuned []string
 			for _, a := range k.Tuned {
-				tuned = append(tuned, strings.FieldsFunc(c.file.At(a.Span), func(r rune) bool { return r == '=' || r == ' ' || r == '\t' })[0])
+				tuned = append(tuned, c.optionName(a))
 			}
 			notes = append(notes, "it does without "+strings.Join(tuned, ", ")+", which only tuned it for the old machine")
 		}
-		became := "the program is run directly"
-		if s.pieces != nil {
-			became = "it becomes " + strings.TrimSuffix(strings.Join(strings.Fields(s.pieces[0].Text + " -")[:map[bool]int{true: 2, false: 1}[strings.HasPrefix(s.pieces[0].Text, "berth")]], " "), " -")
+		fate, became := dialect.Carried, "the program is run directly"
+		if notes != nil {
+			fate = dialect.Approximated
 		}
-		c.SayAt(k.name.Span, map[bool]dialect.Fate{true: dialect.Approximated}[notes != nil], "%s", strings.Join(append([]string{became}, notes...), "; "))
+		if s.pieces != nil {
+			became = "it becomes " + s.name()
+		}
+		c.SayAt(k.name.Span, fate, "%s", strings.Join(append([]string{became}, notes...), "; "))
 	}
 }
 
@@ -85,15 +97,18 @@ func (c *conversion) startFor(k *call) start {
 		return cannot("berth knows no counterpart to its %s", diag.Clip(c.file.At(k.Unknown[0].Span), 40))
 	case k.Has(dialect.Places):
 		return cannot("berth knows no counterpart to its %s", diag.Clip(c.file.At(k.Given[dialect.Places].Span), 40))
+	case len(k.Program) == 0 && k.quote == 0:
+		return cannot("it has no program to start")
 	case slices.ContainsFunc(k.Program, func(w script.Word) bool { return w.Text == ":" }):
 		return cannot("it starts several programs as one, which berth does not convert")
 	}
+	told := c.tellRank(k)
 	c.prepare(k)
 	var s start
 	if step := c.to.Porting.Step; step != nil {
 		s.pieces = step(k.Launch, c.shape)
 	} else {
-		s = c.withoutSteps(k)
+		s = c.withoutSteps(k, told != nil)
 	}
 	var settings []string
 	if folder, ok := k.Given[dialect.WorksIn]; ok && c.to.Porting.Step == nil {
@@ -104,18 +119,51 @@ func (c *conversion) startFor(k *call) start {
 			settings = append(settings, a.Text)
 		}
 	}
-	if settings != nil {
+	if settings = append(settings, told...); settings != nil {
 		s.last += "env " + strings.Join(settings, " ") + " "
 	}
 	if k.ByShell && slices.ContainsFunc(k.Program, func(w script.Word) bool {
 		return strings.ContainsAny(w.Text, " ;|&<>=") || strings.Contains(c.file.At(w.Span), `'`)
 	}) {
-		s.last += map[bool]string{true: "bash -c ", false: `bash -c 'eval "$*"' - `}[len(k.Program) == 1]
+		if s.last += "bash -c "; len(k.Program) > 1 {
+			s.last += `'eval "$*"' - `
+		}
 	}
 	return s
 }
 
-var manyHosts = lazy.Regexp(`(?i)hosts|nodes|list|\[[@*]\]|[ ,]|\$\(`)
+// tellRank returns the settings that tell a lone task which it is, where no launcher will.
+func (c *conversion) tellRank(k *call) (settings []string) {
+	line, byLine := k.Given[dialect.LineIndex]
+	byLine = byLine && c.from.Porting.Step == nil // it is then the task of that line, and not the first of a step
+	if k.Given[dialect.TaskCount].N != 1 || c.Target.Facts.NodesOnly || c.to.Porting.Step != nil && !byLine {
+		return nil
+	}
+	values := map[dialect.Meaning]string{dialect.Rank: "0", dialect.LocalRank: "0", dialect.NodeRank: "0", dialect.RankCount: "1", dialect.RankHost: k.Given[dialect.HostsWord].Text}
+	if byLine {
+		rank := fmt.Sprintf("%s %% %d", line.Term(), max(1, c.shape.Tasks))
+		values[dialect.Rank], values[dialect.NodeRank] = "$(("+rank+"))", fmt.Sprintf("$((%s / %d))", rank, max(1, c.shape.TasksPerNode))
+	}
+	for _, m := range c.ranksAsked(k) {
+		if values[m] == "" {
+			return nil
+		}
+		settings = append(settings, c.nameFor(m)+"="+c.renamed(values[m]))
+	}
+	return settings
+}
+
+var oneHost = lazy.Regexp(`^[^$ ,]*$|^[^ ]*\[[^@* ]+\]\}$|head -|hostname[)` + "`" + `]`)
+
+// mayBeSeveral reports whether a word may name more than one host.
+func (c *conversion) mayBeSeveral(k *call, hosts dialect.Argument) bool {
+	text := strings.Trim(hosts.Text, `"'`)
+	name := strings.Trim(text, "${}")
+	if a := c.assignment(name, k.command.Start); a != nil {
+		text = a.Value.Text
+	}
+	return k.Several && strings.HasPrefix(c.file.At(hosts.Span), "-") && !c.body.Varies(name) && !oneHost().MatchString(text)
+}
 
 // prepare renames the variables in a call's values, and says where its tasks go in one way.
 func (c *conversion) prepare(k *call) {
@@ -142,7 +190,7 @@ func (c *conversion) prepare(k *call) {
 		if k.Given[dialect.HostsWord] = hosts; k.Several {
 			k.Given[dialect.TaskCount] = dialect.Argument{Text: `"$(wc -l <` + file.Text + `)"`}
 		}
-	} else if named && k.Several && manyHosts().MatchString(hosts.Text) && !oneOfList().MatchString(hosts.Text) {
+	} else if named && c.mayBeSeveral(k, hosts) {
 		k.Given[dialect.TaskCount] = dialect.Argument{Text: `"$(echo ` + hosts.Text + ` | wc -w)"`}
 	} else if named && !k.Has(dialect.TaskCount, dialect.OnANode) && (k.Several || k.Given[dialect.NodeCount].N == 1) {
 		k.Several, k.Given[dialect.TaskCount] = false, dialect.Constant(1)
@@ -159,15 +207,13 @@ func (c *conversion) prepare(k *call) {
 	}
 }
 
-var oneOfList = lazy.Regexp(`\[[^@*]+\]`)
-
 // withoutSteps is for a scheduler with no launcher that does all this. It takes the plainest thing that is faithful.
-func (c *conversion) withoutSteps(k *call) (s start) {
+func (c *conversion) withoutSteps(k *call, told bool) (s start) {
 	tasks := c.shape.Tasks
 	if k.Has(dialect.TaskCount) {
 		tasks = k.Given[dialect.TaskCount].N
 	}
-	ranked := c.asksItsRank(k)
+	ranked := !told && len(c.ranksAsked(k)) > 0
 	// On a launch node, even one task needs a launcher.
 	plain := tasks == 1 && !ranked && !c.Target.Facts.NodesOnly
 	switch {
@@ -176,14 +222,14 @@ func (c *conversion) withoutSteps(k *call) (s start) {
 			return cannot("%s cannot start this on chosen hosts; berth launch starts a program, and Ray or Dask, on them all", c.to.Title)
 		}
 		s.add("", "%s %s", c.onHost(), k.Given[dialect.HostsWord].Text)
-		if c.to.Porting.OnHostSetUp != "" {
+		if s.function = c.to.Porting.OnHostSetUp != ""; s.function {
 			s.notes = append(s.notes, "its output appears when it ends")
 		} else if c.shape.GPUs > 0 {
 			s.notes = append(s.notes, "where nodes are shared, see that it gets its own node's list of GPUs, and not the first node's")
 		}
 		return s
 	case c.isInRow(k) && plain:
-		return c.inSlot(k)
+		return c.inSlot(k, 1)
 	case c.isInRow(k) && (c.shape.Nodes != 1 || c.shape.GPUs > 0):
 		return cannot("%s cannot give such steps their own parts of the job; put each in a job of its own, or its command in a file for berth run", c.to.Title)
 	case plain:
@@ -202,57 +248,23 @@ func (c *conversion) withoutSteps(k *call) (s start) {
 	count := cmp.Or(k.Given[dialect.TaskCount].Text, fmt.Sprint(tasks))
 	switch {
 	case c.kindOf(k) == "mpi":
+		if c.isInRow(k) {
+			s = c.inSlot(k, tasks)
+		}
 		s.add("", "mpiexec")
 		s.add(dialect.TaskCount, "-n %s", count)
 		if c.shape.Nodes != 1 { // not every MPI is built to ask the scheduler
 			s.add("", `-machinefile "$%s"`, c.nameFor(dialect.HostFile))
 		}
-		if c.shape.CPUsPerTask > 1 || k.Has(dialect.CPUsEach) { // Open MPI would give each rank one core
+		if c.shape.CPUsPerTask > 1 || k.Has(dialect.CPUsEach) || k.Background { // Open MPI would give each rank one core, from the first on
 			s.add("", "--bind-to none")
 		}
-	case c.to.Porting.OnEach != "" && c.shape.GPUs == 0 && !c.shape.Whole && tasks == c.shape.Tasks && c.kindOf(k) == "":
+	case c.to.Porting.OnEach != "" && c.shape.GPUs == 0 && !c.shape.Whole && !c.isInRow(k) && tasks == c.shape.Tasks && c.kindOf(k) == "":
 		s.add("", `%s "$%s"`, c.to.Porting.OnEach, c.nameFor(dialect.HostFile))
 	default:
 		return c.byBerth(k, ownGPUs)
 	}
 	return s
-}
-
-var (
-	mpiSigns   = lazy.Regexp(`(?im)^[^#\n]*(\bmpi|mpi\b|mpi4py|mpich|horovod|PrgEnv)`)
-	torchSigns = lazy.Regexp(`(?im)^[^#\n]*(MASTER_ADDR|torch|lightning|deepspeed|NCCL_)`)
-	ownRanks   = lazy.Regexp(`torchrun|torch\.distributed|accelerate|deepspeed`)
-	notForMPI  = lazy.Regexp(`^(python[\d.]*|(ba|z)?sh|perl|Rscript|julia|torchrun|ray|dask.*)$`)
-	utilities  = strings.Fields("hostname echo printenv pwd date cp mkdir rm tar rsync ls cat sleep true nvidia-smi rocm-smi")
-)
-
-func (k *call) program() string {
-	return path.Base(append(slices.Clone(k.Program), script.Word{Text: "-"})[0].Text)
-}
-
-// asksItsRank reports whether a call's tasks may read a variable for that: on its line, or in a wrapper that the script makes.
-func (c *conversion) asksItsRank(k *call) bool {
-	return slices.ContainsFunc(c.variables.ranked, func(m script.Mention) bool {
-		inCall := func(other *call) bool { return other.command.Contains(m.Span) }
-		return inCall(k) || !slices.Contains(utilities, k.program()) && !slices.ContainsFunc(c.calls, inCall)
-	})
-}
-
-// kindOf is the framework that a call's program seems to need: mpi, torch or "".
-func (c *conversion) kindOf(k *call) string {
-	switch program := k.program(); {
-	case slices.Contains(utilities, program):
-		return ""
-	case k.MPI || k.Has(dialect.UsesMPI) && k.Given[dialect.UsesMPI].Text != "none":
-		return "mpi"
-	case c.shows(ownRanks):
-		return ""
-	case c.shows(torchSigns):
-		return "torch"
-	case !notForMPI().MatchString(program), c.shows(mpiSigns) && (strings.HasPrefix(program, "python") || strings.HasSuffix(program, "sh")):
-		return "mpi"
-	}
-	return ""
 }
 
 func (c *conversion) byBerth(k *call, ownGPUs bool) (s start) {
@@ -265,7 +277,11 @@ func (c *conversion) byBerth(k *call, ownGPUs bool) (s start) {
 	if !k.Has(dialect.TaskCount) {
 		tasks = dialect.Constant(c.shape.Tasks)
 	}
-	s.add(dialect.TaskCount, "--ranks %s", tasks.Text)
+	if tasks.Text != "0" {
+		s.add(dialect.TaskCount, "--ranks %s", tasks.Text)
+	} else if !k.Has(dialect.OnANode) { // the number of nodes is open
+		s.add("", "--ranks-per-node %d", max(1, c.asked.TasksPerNode))
+	}
 	if nodes := k.Given[dialect.NodeCount]; k.Has(dialect.OnANode) {
 		s.add(dialect.OnANode, "--ranks-per-node %s", k.Given[dialect.OnANode].Text)
 	} else if k.Has(dialect.NodeCount) && tasks.N != 1 && (nodes.N == 0 || nodes.N != c.shape.Nodes) {
@@ -282,9 +298,11 @@ func (c *conversion) byBerth(k *call, ownGPUs bool) (s start) {
 		s.add(dialect.Labels, "--label")
 	}
 	s.last, c.opening.waits = "-- ", true
-	s.notes = []string{c.to.Title + " has no faithful counterpart, so the job needs berth on its PATH"}
-	if c.isPortable(c.to) {
-		s.notes = nil
+	if !c.isPortable(c.to) {
+		s.notes = []string{c.to.Title + " has no faithful counterpart, so the job needs berth on its PATH"}
+	}
+	if c.isInRow(k) {
+		s.notes = append(s.notes, "it starts at once, and shares CPUs with those beside it, where "+c.from.Title+" would have had it wait for its own")
 	}
 	return s
 }
@@ -303,18 +321,6 @@ func (c *conversion) onEveryNode() string {
 }
 
 func (c *conversion) onHost() string {
-	if setUp := c.to.Porting.OnHostSetUp; setUp != "" && !slices.Contains(c.opening.functions, setUp) {
-		c.opening.functions, c.opening.needsBash = slices.Insert(c.opening.functions, 0, setUp), true
-	}
+	c.opening.onHost = c.to.Porting.OnHostSetUp
 	return c.to.Porting.OnHost
-}
-
-// shows reports whether the script's text has a match, and remembers the answer.
-func (c *conversion) shows(signs func() *regexp.Regexp) bool {
-	found, asked := c.shown[signs()]
-	if !asked {
-		found = signs().MatchString(c.file.Text)
-		c.shown[signs()] = found
-	}
-	return found
 }

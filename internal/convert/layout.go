@@ -60,13 +60,16 @@ func (c *conversion) layOut() (l layout) {
 			end := f.Lines[f.LineAt(options[len(options)-1].End-1)]
 			lines := placed[i]
 			if _, comment, ok := strings.Cut(f.Text[options[len(options)-1].End:end.End], "#"); ok {
-				lines = slices.Insert(lines, 0, "# "+strings.TrimLeft(comment, "# \t"))
+				if comment = "# " + strings.TrimLeft(comment, "# \t"); c.couldBeObeyed(comment) {
+					comment = "#" + comment
+				}
+				lines = slices.Insert(lines, 0, comment)
 			}
 			l.edits = append(l.edits, diag.Edit{Span: diag.Span{Start: line.Start, End: end.Next}, Text: strings.Join(append(lines, ""), "\n")})
 			if i == last {
 				l.end = end.Next
 			}
-		case c.couldBeObeyed(line):
+		case c.couldBeObeyed(line.Text):
 			indent := len(line.Text) - len(strings.TrimLeft(line.Text, " \t"))
 			l.edits = append(l.edits, diag.Edit{Span: line.Part(indent, indent+1), Text: "##"})
 		}
@@ -94,15 +97,27 @@ func (c *conversion) continues(line script.Line) bool {
 	return line.IsCommand() && slices.ContainsFunc(c.Source.Options, func(o dialect.Option) bool { return line.Contains(o.Span) || o.Contains(line.Span) })
 }
 
-func (c *conversion) couldBeObeyed(line script.Line) bool {
-	text := strings.TrimLeft(line.Text, " \t")
+func (c *conversion) couldBeObeyed(text string) bool {
+	text = strings.TrimLeft(text, " \t")
+	if c.to.Porting.ReadsAll && strings.HasPrefix(text, "#") && strings.HasPrefix(strings.TrimLeft(text[1:], " \t"), c.to.Keyword[1:]) {
+		return true
+	}
 	return strings.HasPrefix(text, "#SLURM ") || slices.ContainsFunc(c.Home.Dialects, func(d *dialect.Dialect) bool { return strings.HasPrefix(text, d.Keyword) })
 }
 
 // guardData returns the directive that keeps the scheduler from obeying lines of here-documents, if there are such.
 func (c *conversion) guardData() []string {
-	if ignore := c.to.Porting.IgnoreOthers; ignore != "" && slices.ContainsFunc(c.file.Lines, func(line script.Line) bool { return c.couldBeObeyed(line) && c.body.InData(line.Span) }) {
+	if ignore := c.to.Porting.IgnoreOthers; ignore != "" && slices.ContainsFunc(c.file.Lines, func(line script.Line) bool { return c.couldBeObeyed(line.Text) && c.body.InData(line.Span) }) {
 		return []string{c.to.Keyword + " " + ignore}
 	}
 	return nil
+}
+
+// warnOfData is for a scheduler that cannot be kept from that.
+func (c *conversion) warnOfData() {
+	for _, line := range c.file.Lines {
+		if c.to.Porting.ReadsAll && !c.Stays && strings.HasPrefix(strings.TrimLeft(line.Text, " \t"), c.to.Keyword) && c.body.InData(line.Span) {
+			c.SayAt(line.Span, dialect.Unsolved, "%s may obey this, though it is inside a here-document; write it with a variable for the #", c.to.Title)
+		}
+	}
 }

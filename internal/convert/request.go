@@ -24,7 +24,7 @@ func (c *conversion) understand() {
 	c.from.Porting.Understand(c.Sense)
 	for _, f := range c.Source.Findings {
 		if f.Severity.IsError() && f.Rule != "no-commands" || f.Rule == "bad-directive" {
-			c.SayAt(f.Span, map[bool]dialect.Fate{true: dialect.Unsolved, false: dialect.Dropped}[f.Severity.IsError()], "%s", f.Message)
+			c.SayAt(f.Span, dialect.Dropped.Unless(f.Severity.IsError()), "%s", f.Message)
 		}
 	}
 	// A name that was never filled in is no worse in the new script.
@@ -40,7 +40,7 @@ func (c *conversion) understand() {
 // settleAtHome adds what the old site would have.
 func (c *conversion) settleAtHome() {
 	home := c.home
-	j := home.In(append(slices.Clone(c.Queues), "")[0], c.Request, c.Source)
+	j := home.In(head(c.Queues), c.Request, c.Source)
 	if c.GPUs != j.Request.GPUs {
 		c.Say(dialect.Nodes, dialect.Noted, "%s gives each node's %s unasked, so the job now asks for them", home.Name, diag.Count(j.Node.GPUCount, "GPU"))
 	}
@@ -78,6 +78,9 @@ func (c *conversion) settleShape() {
 		if c.Exclusive && !c.GPUs.Asked() && gpus > 0 {
 			c.GPUs = job.Each(job.PerNode, gpus)
 			c.Say(dialect.Nodes, dialect.Approximated, "the job now asks for the %s on each node that its launcher uses", diag.Count(gpus, "GPU"))
+			if slices.ContainsFunc(c.calls, c.isInRow) {
+				c.Say(dialect.Nodes, dialect.Unsolved, "steps that run side by side may use more, and only the old site knows how many a node has; give --from-site")
+			}
 		}
 		if !c.GPUs.Asked() && gpuSigns().MatchString(c.file.Text) {
 			c.Say("", dialect.Noted, "the script speaks of GPUs and asks for none; if the old site gave them unasked, add them or give --from-site")

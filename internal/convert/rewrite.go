@@ -32,29 +32,18 @@ func (k *call) quoted(text string) string {
 // rewrite puts each new option where the old one stood, which may be on another line or in a variable. It returns why
 // it cannot, or "".
 func (c *conversion) rewrite(k *call, s *start) (trouble string) {
-	head := append(slices.Clone(s.pieces), dialect.Piece{})[0].Text
-	isFunction := strings.HasPrefix(head, "on_host") || strings.HasPrefix(head, "in_slot")
 	wrapped := c.file.Text[k.command.Start:k.command.Words[0].Start]
 	switch {
-	case isFunction && (k.quote != 0 && k.command.Contains(k.name.Span) || slices.ContainsFunc(strings.Fields(wrapped), func(w string) bool { return !strings.Contains(w, "=") })):
+	case s.function && (k.quote != 0 && k.command.Contains(k.name.Span) || slices.ContainsFunc(strings.Fields(wrapped), func(w string) bool { return !strings.Contains(w, "=") })):
 		return "it would become a shell function, which cannot be called from here"
+	case k.quote != 0 && k.Has(dialect.WritesTo, dialect.ErrorsTo):
+		return "its log would need a redirection, which this string cannot hold"
+	case s.function && c.shell() == "zsh":
+		return "it would become a function that only bash runs"
 	case k.quote == '\'' && strings.Contains(joined(s.pieces)+s.last, "'"):
 		return "it would need quotes that this string cannot hold"
 	}
-	var edits []diag.Edit
-	for _, stream := range []struct {
-		role     dialect.Role
-		operator string
-	}{{dialect.WritesTo, " >"}, {dialect.ErrorsTo, " 2>"}} {
-		if a, ok := k.Given[stream.role]; ok && k.quote != 0 {
-			return "its log would need a redirection, which this string cannot hold"
-		} else if ok {
-			edits = append(edits, diag.Edit{Span: diag.Span{Start: k.command.End, End: k.command.End}, Text: stream.operator + c.stepLog(k, a, s)})
-		}
-	}
-	if k.Has(dialect.WritesTo) && !k.Has(dialect.ErrorsTo) {
-		edits[0].Text += " 2>&1"
-	}
+	edits := []diag.Edit{{Span: diag.Span{Start: k.command.End, End: k.command.End}, Text: c.streams(k, s)}}
 
 	placed := map[int][]dialect.Piece{}
 	var first []dialect.Piece
@@ -80,7 +69,8 @@ func (c *conversion) rewrite(k *call, s *start) (trouble string) {
 	switch program := k.programAt(); {
 	case program < 0 && s.last != "":
 		edits = append(edits, diag.Edit{Span: diag.Span{Start: end, End: end}, Text: k.quoted(" " + strings.TrimSpace(s.last))})
-	case s.pieces == nil && program >= 0 && k.command.Contains(k.name.Span) == k.command.Contains(diag.Span{Start: program}) && end <= program:
+	case s.pieces == nil && program >= 0 && k.command.Contains(k.name.Span) == k.command.Contains(diag.Span{Start: program}) && end <= program &&
+		!strings.ContainsAny(c.file.Text[k.name.Start:program], "<>"):
 		edits = append(edits[:len(edits)-len(k.Options)-1], diag.Edit{Span: diag.Span{Start: k.name.Start, End: program}, Text: k.quoted(s.last)})
 	case s.last != "":
 		edits = append(edits, diag.Edit{Span: diag.Span{Start: program, End: program}, Text: k.quoted(s.last)})
@@ -122,6 +112,24 @@ func (c *conversion) editShared(edits []diag.Edit) (trouble string) {
 	return ""
 }
 
+// streams is the redirections for what a call's options, or its launcher's habits, did.
+func (c *conversion) streams(k *call, s *start) (text string) {
+	operator := writing(c.Appends || strings.HasPrefix(k.Given[dialect.OpenMode].Text, "a"))
+	out, errors := k.Given[dialect.WritesTo], k.Given[dialect.ErrorsTo]
+	if out.Text != "" {
+		text += " " + operator + c.stepLog(k, out, s)
+	}
+	if errors.Text != "" && errors.Text != out.Text {
+		text += " 2" + operator + c.stepLog(k, errors, s)
+	} else if out.Text != "" {
+		text += " 2>&1"
+	}
+	if k.Has(dialect.NoInput) && k.command.InLoop && !k.command.Fed && !k.Background && k.quote == 0 { // or it would read what the loop is to
+		text += " </dev/null"
+	}
+	return text
+}
+
 var perTask = lazy.Regexp(`%\d*[tnNsh]`)
 
 // stepLog is bash for the file that a call's own option names.
@@ -135,6 +143,9 @@ func (c *conversion) stepLog(k *call, a dialect.Argument, s *start) string {
 		name = k.Paths(name)
 	}
 	if !strings.HasPrefix(name, `"`) && logToken().MatchString(name) {
+		if rest, ok := strings.CutPrefix(name, "~/"); ok {
+			name = "$HOME/" + rest
+		}
 		name = `"` + strings.NewReplacer(`"`, "", "'", "").Replace(name) + `"`
 	}
 	return logToken().ReplaceAllStringFunc(name, func(token string) string {
@@ -150,7 +161,9 @@ func (c *conversion) renamed(word string) string {
 	f := script.New("", "x "+word)
 	var renames diag.Finding
 	for _, m := range f.Mentions(func(name string) bool { return c.variables.renamed[name] != "" }) {
-		renames.Fix(m.Span, c.variables.renamed[m.Name])
+		if !m.Bare {
+			renames.Fix(m.Span, c.variables.renamed[m.Name])
+		}
 	}
 	text, _ := diag.Findings{&renames}.Repair(f.Text)
 	return text[len("x "):]

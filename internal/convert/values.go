@@ -40,12 +40,17 @@ func (c *conversion) define(m dialect.Meaning) []string {
 			return []string{fmt.Sprintf("$((%s * 1%s + %s))", c.nameFor(dialect.ArrayID), strings.Repeat("0", len(fmt.Sprint(highest))), c.nameFor(dialect.ArrayIndex))}
 		}
 		return []string{shared}
-	case dialect.ThisHost, dialect.FirstHost:
+	case dialect.ThisHost, dialect.FirstHost, dialect.SubmitHost:
 		return []string{"$(hostname -s)"}
 	case dialect.HostList:
 		return []string{"$(" + hosts + " | paste -sd, -)"}
 	case dialect.HostFile:
-		return []string{"$(mktemp)", c.taskHosts() + ` >"$` + itself + `"`}
+		file := "$(mktemp)"
+		if c.variables.hostFileTravels {
+			file = `$(mktemp "` + strings.Replace(porting.Value(dialect.SubmitDir, s), "$(pwd)", "$PWD", 1) + `/.hosts.XXXXXX")`
+			c.variables.undo[m] = `rm -f "$` + itself + `"`
+		}
+		return []string{file, c.taskHosts() + ` >"$` + itself + `"`}
 	case dialect.HostWords:
 		return []string{`$(paste -sd' ' "` + ref(dialect.HostFile) + `")`}
 	case dialect.HostCounts:
@@ -79,7 +84,7 @@ func (c *conversion) define(m dialect.Meaning) []string {
 func (c *conversion) constant(m dialect.Meaning) string {
 	s, r := c.shape, c.asked
 	first, last := r.Array.Bounds()
-	if text, ok := map[dialect.Meaning]string{dialect.JobName: c.jobName(), dialect.AccountName: r.Account, dialect.QueueName: append(slices.Clone(c.Queues), "")[0]}[m]; ok && text != "" {
+	if text, ok := map[dialect.Meaning]string{dialect.JobName: c.jobName(), dialect.AccountName: r.Account, dialect.QueueName: head(c.Queues)}[m]; ok && text != "" {
 		return shell.Quote(text)
 	}
 	per := func(a job.Amount, per job.Per, unit job.Size) int64 {
@@ -90,7 +95,7 @@ func (c *conversion) constant(m dialect.Meaning) string {
 	}
 	n := map[dialect.Meaning]int64{
 		dialect.FirstIndex: int64(first), dialect.LastIndex: int64(last), dialect.Elements: int64(r.Array.Size()),
-		dialect.IndexStep: int64(append(slices.Clone(r.Array.Ranges), job.Range{})[0].Step),
+		dialect.IndexStep: int64(head(r.Array.Ranges).Step), dialect.Seconds: int64(max(0, c.Time).Seconds()),
 		dialect.TaskTotal: s.Tasks, dialect.TasksOnNode: s.TasksPerNode, dialect.CPUTotal: cmp.Or(s.CPUs, s.Tasks), dialect.CPUsOnNode: s.CPUsPerNode,
 		dialect.CPUsOfTask: per(c.Source.Request.CPUs, job.PerTask, 1), dialect.GPUsOfTask: per(c.Source.Request.GPUs, job.PerTask, 1),
 		dialect.GPUTotal: s.GPUs, dialect.GPUsOnNode: s.GPUsPerNode, dialect.MiBOnNode: per(r.Mem, job.PerNode, job.MiB), dialect.MiBOfCPU: per(r.Mem, job.PerCPU, job.MiB),
@@ -124,11 +129,8 @@ func (c *conversion) scratch() []string {
 		return []string{place}
 	}
 	each := c.onEveryNode()
-	lines := []string{place + "/job.$" + c.nameFor(dialect.JobID), each + `install -d -m 700 "$` + itself + `" || exit`}
-	if !c.traps("EXIT", "0") {
-		lines = append(lines, `trap '`+each+`rm -rf "$`+itself+`"' EXIT`)
-	}
-	return lines
+	c.variables.undo[dialect.ScratchDir] = each + `rm -rf "$` + itself + `"`
+	return []string{place + "/job.$" + c.nameFor(dialect.JobID), each + `install -d -m 700 "$` + itself + `" || exit`}
 }
 
 func (c *conversion) traps(signals ...string) bool {

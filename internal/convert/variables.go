@@ -21,20 +21,27 @@ type variables struct {
 	renamed map[string]string
 	taken   map[string]bool // the names that the script has
 	remarks []dialect.Remark
-	// ranked are the places where a launcher's task asks which it is.
-	ranked []script.Mention
+	// undo has the commands that remove what definitions make.
+	undo map[dialect.Meaning]string
+	// asked are the variables that tell a task which it is, in a function or a wrapper that the script makes.
+	asked []dialect.Meaning
+	// hostFileTravels is true if it may be read on another node.
+	hostFileTravels bool
+	meanings        map[string]dialect.Meaning
 }
 
 type definition struct {
 	name     string
 	lines    []string
+	undo     string
 	exported bool
 }
 
 var ownNames = map[dialect.Meaning]string{
 	dialect.JobID: "JOB_ID", dialect.JobName: "JOB_NAME", dialect.SubmitDir: "SUBMIT_DIR", dialect.ArrayIndex: "ARRAY_INDEX", dialect.ArrayID: "ARRAY_ID",
 	dialect.FirstIndex: "ARRAY_FIRST", dialect.LastIndex: "ARRAY_LAST", dialect.IndexStep: "ARRAY_STEP", dialect.Elements: "ARRAY_SIZE",
-	dialect.QueueName: "JOB_QUEUE", dialect.AccountName: "JOB_ACCOUNT", dialect.Restarts: "JOB_RESTARTS", dialect.ThisHost: "JOB_HOST", dialect.FirstHost: "JOB_FIRST_HOST",
+	dialect.QueueName: "JOB_QUEUE", dialect.AccountName: "JOB_ACCOUNT", dialect.Restarts: "JOB_RESTARTS", dialect.Seconds: "JOB_SECONDS", dialect.SubmitHost: "JOB_SUBMIT_HOST",
+	dialect.ThisHost: "JOB_HOST", dialect.FirstHost: "JOB_FIRST_HOST",
 	dialect.HostList: "JOB_HOSTS", dialect.HostFile: "JOB_HOSTFILE", dialect.HostWords: "JOB_TASK_HOSTS", dialect.HostCounts: "JOB_HOST_COUNTS",
 	dialect.NodeTotal: "JOB_NODES", dialect.TaskTotal: "JOB_TASKS", dialect.TasksOnNode: "JOB_TASKS_PER_NODE", dialect.CPUTotal: "JOB_CPUS", dialect.CPUsOnNode: "JOB_CPUS_PER_NODE",
 	dialect.CPUsOfTask: "JOB_CPUS_PER_TASK", dialect.GPUTotal: "JOB_GPUS", dialect.GPUsOnNode: "JOB_GPUS_PER_NODE", dialect.GPUsOfTask: "JOB_GPUS_PER_TASK", dialect.GPUList: "JOB_GPU_LIST",
@@ -61,32 +68,29 @@ func (c *conversion) nameFor(m dialect.Meaning) string {
 		for i := range lines {
 			lines[i] = strings.ReplaceAll(lines[i], itself, name)
 		}
-		c.variables.defined = append(c.variables.defined, definition{name: name, lines: lines, exported: m == dialect.ScratchDir})
+		undo := strings.ReplaceAll(c.variables.undo[m], itself, name)
+		c.variables.defined = append(c.variables.defined, definition{name: name, lines: lines, undo: undo, exported: m == dialect.ScratchDir})
 	}
 	c.variables.names[m] = name
 	return name
 }
 
+// listMeanings notes the variables that must change. Of two meanings the later is the narrower.
+func (c *conversion) listMeanings() {
+	for _, m := range slices.Sorted(maps.Keys(c.from.Spelling)) {
+		for _, name := range c.from.Spelling[m] {
+			if !c.Stays {
+				c.variables.meanings[name] = m
+			}
+		}
+	}
+	maps.Copy(c.variables.meanings, c.from.Porting.Local)
+}
+
 // meaningOf tells what one of the old script's variables means, if it must change.
 func (c *conversion) meaningOf(name string) (dialect.Meaning, bool) {
-	if m, ok := c.from.Porting.Local[name]; ok {
-		return m, true
-	}
-	for _, call := range c.calls {
-		if m, ok := call.Ranks[name]; ok && call.converts {
-			return m, true
-		}
-	}
-	if c.Stays {
-		return 0, false
-	}
-	// Of two meanings the later is the narrower.
-	for _, m := range slices.Backward(slices.Sorted(maps.Keys(c.from.Spelling))) {
-		if slices.Contains(c.from.Spelling[m], name) {
-			return m, true
-		}
-	}
-	return 0, false
+	m, ok := c.variables.meanings[name]
+	return m, ok
 }
 
 // isForeign reports whether only the old scheduler sets a variable.
@@ -95,9 +99,9 @@ func (c *conversion) isForeign(name string) bool {
 }
 
 func newVariables(f *script.File) variables {
-	v := variables{names: map[dialect.Meaning]string{}, renamed: map[string]string{}, taken: map[string]bool{}}
+	v := variables{names: map[dialect.Meaning]string{}, undo: map[dialect.Meaning]string{}, meanings: map[string]dialect.Meaning{}, renamed: map[string]string{}, taken: map[string]bool{}}
 	for _, m := range f.Mentions(func(string) bool { return true }) {
-		v.taken[m.Name] = true
+		v.taken[m.Name] = v.taken[m.Name] || !m.Bare
 	}
 	return v
 }
@@ -107,6 +111,10 @@ func (c *conversion) convertVariables() {
 	own := map[string]bool{}
 	for _, m := range mentions {
 		own[m.Name] = own[m.Name] || m.Set
+		if meaning, _ := c.meaningOf(m.Name); meaning == dialect.HostFile {
+			k := c.callAt(m.Span)
+			c.variables.hostFileTravels = c.variables.hostFileTravels || m.Deferred || k != nil && k.programAt() >= 0 && m.Start > k.programAt()
+		}
 	}
 	for _, item := range slices.Concat(c.Passed, c.Exports) {
 		own[strings.Split(item, "=")[0]] = true
@@ -131,10 +139,19 @@ func (c *conversion) remarkOnVariables(gone []diag.Span) {
 	}
 }
 
+// cutsIndex is what follows the id of an array's element in ${PBS_JOBID%%[*}.
+var cutsIndex = lazy.Regexp(`^%%?\\?\[`)
+
 func (c *conversion) convertMention(m script.Mention, setHere bool) (dialect.Fate, string) {
 	meaning, known := c.meaningOf(m.Name)
 	late := m.Deferred || m.InFunction
+	k := c.callAt(m.Span)
+	inOwnStep := m.Deferred && k != nil && c.from.Porting.Step != nil // whose variables count the step, and not the job
 	switch {
+	case m.Bare && (setHere || !known || !c.isForeign(m.Name)):
+		return dialect.Carried, ""
+	case m.Bare:
+		return dialect.Approximated, "the name stays, as it is plain text here; a program that looks it up will find nothing"
 	case m.Set && c.isForeign(m.Name) && !known:
 		return dialect.Noted, "it stays, and means nothing to " + c.to.Title
 	case setHere && known && meaning < dialect.Rank && c.readsFirst(m.Name):
@@ -156,16 +173,28 @@ func (c *conversion) convertMention(m script.Mention, setHere bool) (dialect.Fat
 		return c.rename(m, c.standIn("BATCH_RANK", "0")), "outside a launcher's tasks it is 0"
 	case meaning == dialect.ThisHost && m.Deferred:
 		meaning = dialect.RankHost
+	case meaning == dialect.TaskTotal && inOwnStep && k.Has(dialect.TaskCount, dialect.NodeCount, dialect.OnANode):
+		meaning = dialect.RankCount
+	case meaning == dialect.JobID && c.shape.Array && cutsIndex().MatchString(c.file.Text[m.End:min(len(c.file.Text), m.End+4)]):
+		meaning = dialect.ArrayID
 	}
-	if meaning >= dialect.Rank {
-		c.variables.ranked = append(c.variables.ranked, m)
+	asked := &c.variables.asked
+	if k != nil {
+		asked = &k.asks
+	}
+	if meaning >= dialect.Rank && !slices.Contains(*asked, meaning) {
+		*asked = append(*asked, meaning)
 	}
 	name := c.nameFor(meaning)
-	if i := c.definitionOf(name); i >= 0 && late {
-		c.variables.defined[i].exported = true
+	c.rename(m, name)
+	if i := c.definitionOf(name); i >= 0 {
+		d := &c.variables.defined[i]
+		if d.exported = d.exported || late; d.lines[0] == name+"="+nothing {
+			return dialect.Approximated, "it becomes " + name + ", which is empty, as no directive gives it a value"
+		}
 	}
-	if c.rename(m, name); c.definitionOf(name) >= 0 && c.variables.defined[c.definitionOf(name)].lines[0] == name+"="+nothing {
-		return dialect.Approximated, "it becomes " + name + ", which is empty, as no directive gives it a value"
+	if meaning == dialect.NodeTotal && inOwnStep && k.Has(dialect.NodeCount) && k.Given[dialect.NodeCount].N != c.shape.Nodes {
+		return dialect.Approximated, "it becomes " + name + ", which counts the job's nodes, and not the step's"
 	}
 	return dialect.Carried, "it becomes " + name
 }
@@ -201,7 +230,7 @@ func (c *conversion) unused(name string) string {
 
 // keepName defines a variable under its old name.
 func (c *conversion) keepName(name string, m dialect.Meaning) {
-	if value := c.nameFor(m); value != name && !slices.ContainsFunc(c.Exports, func(e string) bool { return strings.HasPrefix(e, name+"=") }) {
+	if value := c.nameFor(m); value != name && !c.exports(name) {
 		if line := "export " + name + "=$" + value; !slices.Contains(c.opening.kept, line) {
 			c.opening.kept = append(c.opening.kept, line)
 		}

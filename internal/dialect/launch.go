@@ -30,6 +30,8 @@ const (
 	Overlaps  Role = "overlap"
 	WritesTo  Role = "output"
 	ErrorsTo  Role = "error"
+	OpenMode  Role = "open-mode"
+	NoInput   Role = "no-input" // it leaves the script's standard input alone
 	UsesMPI   Role = "mpi"
 	Places    Role = "places" // it lays ranks out in a way that berth does not follow
 	Tunes     Role = "tunes"  // it can be left out, with a word
@@ -52,7 +54,7 @@ type Launch struct {
 	// Program is the command that is started, which may be missing from a string.
 	Program    []script.Word
 	Background bool
-	// Several is true if a task goes to each of the hosts, and ByShell if a shell is given the command's words.
+	// Several is true if the hosts may be a list, with a task for each, and ByShell if a shell is given the command's words.
 	Several, ByShell bool
 	// NodeGPUs is how many it uses on a node, or 0.
 	NodeGPUs int64
@@ -229,15 +231,40 @@ func (a Argument) combine(b Argument, n int64, formula string) Argument {
 
 // Mpiexec is the launcher of Open MPI, of MPICH and Intel MPI, and of PALS, which alone needs its scheduler.
 var Mpiexec = &Launcher{
-	Options: `-n,-np,--np,--n,-c=tasks -ppn,--ppn,-npernode,--npernode,-N,-perhost=on-a-node -d,--depth,--cpus-per-proc,-cpus-per-proc=cpus
+	Options: `-n,-np,--np,--n,-c=tasks -ppn,--ppn,-npernode,--npernode,-N,-perhost=on-a-node -d,--depth,--cpus-per-proc,-cpus-per-proc=cpus -gpus-per-proc=gpus
 		-hostfile,--hostfile,-machinefile,--machinefile,-f=hostfile -host,--host,-hosts,--hosts,-H=hosts -x,-env,--env,-genv=env -wdir,--wdir,-wd=folder
-		-l,--label,--tag-output,-prepend-rank:label --map-by,-map-by,--rankfile,-rf,-npersocket,--npersocket=places -pernode,--pernode:places
+		-l,--label,--tag-output,-prepend-rank:label --map-by,-map-by=map --rankfile,-rf,-npersocket,--npersocket=places -pernode,--pernode:once
 		--cpu-bind,--mem-bind,--gpu-bind,--bind-to,-bind-to,--rank-by,-rank-by,-mca,--mca=tunes --report-bindings,-report-bindings,--use-hwthread-cpus,--oversubscribe:tunes
-		-v,--verbose,--envall,-envall,-genvall,--genvall,--no-vni,--no-transfer,--transfer,--line-buffer,--allow-run-as-root:idles`,
-	MPI: true, Portable: true, Foreign: []string{"--ppn", "--depth", "-d", "--cpu-bind", "--mem-bind", "--gpu-bind", "--env", "--envall", "--no-vni"},
+		-v,--verbose,--envall,-envall,-genvall,--genvall,--no-vni,--no-transfer,--transfer,--line-buffer,--allow-run-as-root,--display-allocation,--display-map,-display-map:idles`,
+	Finish: finishMapping, MPI: true, Portable: true, Foreign: []string{"--ppn", "--depth", "-d", "--cpu-bind", "--mem-bind", "--gpu-bind", "--env", "--envall", "--no-vni"},
 	Ranks: map[string]Meaning{
 		"PMI_RANK": Rank, "PMIX_RANK": Rank, "PALS_RANKID": Rank, "OMPI_COMM_WORLD_RANK": Rank, "PALS_NODEID": NodeRank,
 		"PMI_LOCAL_RANK": LocalRank, "PALS_LOCAL_RANKID": LocalRank, "OMPI_COMM_WORLD_LOCAL_RANK": LocalRank, "MPI_LOCALRANKID": LocalRank,
 		"PMI_SIZE": RankCount, "OMPI_COMM_WORLD_SIZE": RankCount,
 	},
+}
+
+var byNode = lazy.Regexp(`(?i)^ppr:(\d+|\$\{?\w+\}?):node(?::PE=(\d+|\$\{?\w+\}?))?$`)
+
+// finishMapping knows Open MPI's ways of putting so many ranks on each node.
+func finishMapping(l *Launch, _ Shape) {
+	part := func(a Argument, text string) Argument {
+		n, _ := Number(text)
+		return Argument{Span: a.Span, Text: text, N: int64(n)}
+	}
+	if a, ok := l.Take("once"); ok {
+		l.Given[OnANode] = part(a, "1")
+	}
+	a, ok := l.Take("map")
+	switch m := byNode().FindStringSubmatch(strings.Trim(a.Text, `"`)); {
+	case !ok:
+	case a.Text == "slot" || a.Text == "core": // which fill each node in turn
+		l.Tuned = append(l.Tuned, a)
+	case m == nil:
+		l.Given[Places] = a
+	default:
+		if l.Given[OnANode] = part(a, m[1]); m[2] != "" {
+			l.Given[CPUsEach] = part(a, m[2])
+		}
+	}
 }

@@ -18,6 +18,8 @@ const (
 	QueueName
 	AccountName
 	Restarts
+	Seconds // of its time limit
+	SubmitHost
 	ThisHost
 	FirstHost
 	HostList   // each once, between commas

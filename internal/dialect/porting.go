@@ -33,8 +33,12 @@ type Porting struct {
 	Express func(*Sense, Facts) []string
 	// StartsAtHome is true if its jobs do not start in the submit folder.
 	StartsAtHome bool
-	// Overwrites is true if it cannot append to a log.
-	Overwrites bool
+	// Overwrites is true if it cannot append to a log, and SetsThreads if it sets OMP_NUM_THREADS to a chunk's CPUs.
+	Overwrites, SetsThreads bool
+	// Arguments is true if its command passes them on to the script.
+	Arguments bool
+	// ReadsAll is true if it may obey its directives in here-documents, and with a space after the #.
+	ReadsAll bool
 	// OwnID is bash for the job as its commands take it, and IgnoreOthers the option that has it read no other dialect.
 	OwnID, IgnoreOthers string
 	// Value returns bash for a meaning, or "" if it has no way of its own.
@@ -87,7 +91,8 @@ type Sense struct {
 	Isolated        bool
 	Passed, Exports []string
 	Shell, Umask    string
-	Joined, Appends bool // of its output streams
+	Input           string // a file
+	Joined, Appends bool   // of its output streams
 	Held            bool
 	Requeues        *bool
 	Reserved        string
@@ -118,6 +123,14 @@ const (
 	// Unsolved is what is not carried, and cannot be done without.
 	Unsolved
 )
+
+// Unless is this fate, or Unsolved if the job cannot do with it.
+func (f Fate) Unless(harmful bool) Fate {
+	if harmful {
+		return Unsolved
+	}
+	return f
+}
 
 // Remark is on a place in a script or, with no span, on the option that states a field.
 type Remark struct {
@@ -152,6 +165,15 @@ func (s *Sense) AddText(option, text string) {
 	}
 }
 
+// AddRequeues asks for the option that says what Requeues does, if that is said.
+func (s *Sense) AddRequeues(yes, no string) {
+	if s.Requeues != nil && *s.Requeues {
+		s.Add("%s", yes)
+	} else if s.Requeues != nil {
+		s.Add("%s", no)
+	}
+}
+
 // Value is that of the source's option that counts, or "".
 func (s *Sense) Value(option string) string {
 	value, _ := s.Source.Option(option)
@@ -181,6 +203,7 @@ const (
 	Policy     = "it only bears on how the job is queued and accounted"
 	OldSite    = "it names something of the old site's"
 	OtherLimit = "only the job's own time and memory are limited"
+	OtherWait  = "only a wait for jobs that are named by their numbers can be carried"
 )
 
 // Sift empties the request's native options. Each is taken by understood, or has an excuse, or needs a person. With no

@@ -26,6 +26,7 @@ type Body struct {
 
 	tree     []*syntax.Stmt
 	assigned map[string]bool
+	varied   map[string]bool
 }
 
 // Context is where something stands in a script.
@@ -34,7 +35,8 @@ type Context struct {
 	InLoop      bool
 	Conditional bool // it may not run
 	InFunction  bool
-	Captured    bool // in $(...)
+	Function    string // the innermost
+	Captured    bool   // in $(...)
 	InTest      bool
 }
 
@@ -88,6 +90,9 @@ type Assignment struct {
 // Sets reports whether the script sets a variable anywhere.
 func (b *Body) Sets(name string) bool { return b.assigned[name] }
 
+// Varies reports whether a variable is set by anything but an assignment, such as a loop, read or arithmetic.
+func (b *Body) Varies(name string) bool { return b.varied[name] }
+
 // InData reports whether a place is inside a here-document or a string.
 func (b *Body) InData(at diag.Span) bool {
 	i, _ := slices.BinarySearchFunc(b.Data, at, func(s, at diag.Span) int { return s.End - at.Start - 1 })
@@ -101,7 +106,7 @@ const (
 )
 
 func (f *File) readBody() *Body {
-	b := &Body{assigned: map[string]bool{}}
+	b := &Body{assigned: map[string]bool{}, varied: map[string]bool{}}
 	var trouble diag.Findings
 	shell, _ := f.Interpreter()
 	variant, readable := map[string]syntax.LangVariant{

@@ -18,6 +18,8 @@ type Mention struct {
 	// Deferred is true in text that is left for another shell or program to expand.
 	Deferred   bool
 	InFunction bool
+	// Bare is true for a name in text that does not plainly ask for a variable, and may still be used for one.
+	Bare bool
 }
 
 // Passage is the inside of a string or a here-document that may be run as commands.
@@ -28,8 +30,8 @@ type Passage struct {
 
 var (
 	identifier = lazy.Regexp(`[A-Za-z_]\w*`)
-	// asksForVariable is what stands before a variable's name in bash, Python, R or awk.
-	asksForVariable = lazy.Regexp(`(\$\{?#?|(environ(\.get\(|\[)|getenv\(|ENVIRON\[) *\\?["']|printenv +)$`)
+	// asksForVariable is what stands before a variable's name in bash, Python, R, Perl, Julia or awk.
+	asksForVariable = lazy.Regexp(`(\$\{?#?|(environ(\.get\(|\[)|getenv\(|ENV(IRON)?\[) *\\?["']|\$ENV\{["']?|printenv +|\[ +(! +)?-v +)$`)
 )
 
 // visit walks the tree, and tells each node its ancestors, the nearest last.
@@ -52,7 +54,7 @@ func (f *File) visit(do func(node syntax.Node, above []syntax.Node)) {
 func (f *File) Mentions(wanted func(name string) bool) (all []Mention) {
 	f.visit(func(node syntax.Node, above []syntax.Node) {
 		add := func(m Mention) {
-			if m.Name = f.At(m.Span); wanted(m.Name) && (!m.Deferred || !onlyText(above)) {
+			if m.Name = f.At(m.Span); wanted(m.Name) && (!m.Deferred && !m.Bare || !onlyText(above)) {
 				m.InFunction = slices.ContainsFunc(above, func(n syntax.Node) bool { _, is := n.(*syntax.FuncDecl); return is })
 				all = append(all, m)
 			}
@@ -75,8 +77,9 @@ func (f *File) Mentions(wanted func(name string) bool) (all []Mention) {
 			}
 		}
 		for _, found := range identifier().FindAllStringIndex(f.At(at), -1) {
-			if name := (diag.Span{Start: at.Start + found[0], End: at.Start + found[1]}); wanted(f.At(name)) && f.asksFor(name) && !isName(node, above[len(above)-1]) {
-				add(Mention{Span: name, Deferred: true})
+			if name := (diag.Span{Start: at.Start + found[0], End: at.Start + found[1]}); wanted(f.At(name)) && !isName(node, above[len(above)-1]) {
+				asked := f.asksFor(name)
+				add(Mention{Span: name, Deferred: asked, Bare: !asked})
 			}
 		}
 	})

@@ -6,6 +6,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"berth/internal/diag"
+	"berth/internal/lazy"
 	"berth/internal/shell"
 )
 
@@ -87,7 +88,9 @@ func (w *walker) stmt(stmt *syntax.Stmt, ctx Context) (last *Command) {
 		w.scan(cmd.Loop, ctx, nil)
 		w.loop(cmd.Do, ctx)
 	case *syntax.FuncDecl:
-		maybe.InFunction = true
+		if maybe.InFunction = true; cmd.Name != nil {
+			maybe.Function = cmd.Name.Value
+		}
 		outside := w.values
 		w.values = map[string]string{} // it runs later, when they may differ
 		w.stmt(cmd.Body, maybe)
@@ -122,8 +125,17 @@ func (w *walker) loop(body []*syntax.Stmt, ctx Context) {
 }
 
 func (w *walker) forget(name string) {
-	w.assigned[name] = true
+	w.assigned[name], w.varied[name] = true, true
 	delete(w.values, name)
+}
+
+var reckonsInto = lazy.Regexp(`([A-Za-z_]\w*)\s*(?:(?:[-+*/%&|^]|<<|>>)?=[^=]|\+\+|--)|(?:\+\+|--)([A-Za-z_]\w*)`)
+
+// forgetReckoned is for arithmetic. It goes by the text, as that of let may be in quotes.
+func (w *walker) forgetReckoned(node syntax.Node) {
+	for _, m := range reckonsInto().FindAllStringSubmatch(w.file.At(w.file.span(node)), -1) {
+		w.forget(m[1] + m[2])
+	}
 }
 
 func (w *walker) forgetSetIn(node syntax.Node) {
@@ -262,7 +274,10 @@ func (w *walker) scan(node syntax.Node, ctx Context, in *Command) {
 		case *syntax.ArithmExp, *syntax.ArithmCmd:
 			if !arithmetic.Contains(w.file.span(node)) {
 				arithmetic = w.file.span(node)
+				w.forgetReckoned(node)
 			}
+		case *syntax.LetClause, *syntax.CStyleLoop:
+			w.forgetReckoned(node)
 		case *syntax.Word:
 			if at := w.file.span(node); arithmetic.Contains(at) && syntax.ValidName(node.Lit()) {
 				w.Uses = append(w.Uses, Use{Context: ctx, Span: at, Name: node.Lit(), In: in})

@@ -37,15 +37,24 @@ func (c *Console) Account(old *script.File, r *convert.Result) error {
 // DescribeConversion is the same as JSON, with the findings on the new script or on one that was refused.
 func DescribeConversion(old *script.File, r *convert.Result, to *dialect.Dialect, findings any) map[string]any {
 	account := []map[string]any{}
-	orNull := func(text string) any { return map[bool]any{true: text}[text != ""] }
 	for _, e := range r.Account {
-		line, _ := old.Position(e.Start)
+		line := 0
+		if e.End > 0 {
+			line, _ = old.Position(e.Start)
+		}
 		account = append(account, map[string]any{
-			"line": map[bool]any{true: line}[e.End > 0], "text": orNull(e.Text), "fate": fates[e.Fate].word, "became": orNull(e.Became), "reason": orNull(e.Why),
+			"line": orNull(line), "text": orNull(e.Text), "fate": fates[e.Fate].word, "became": orNull(e.Became), "reason": orNull(e.Why),
 			"needs_person": e.Fate == dialect.Unsolved,
 		})
 	}
 	return map[string]any{
 		"file": old.Name, "from": r.From.Name, "to": to.Name, "script": orNull(r.Text), "needs_person": r.Refusal != nil || r.NeedsPerson() > 0, "account": account, "findings": findings,
 	}
+}
+
+func orNull[T comparable](value T) any {
+	if value == *new(T) {
+		return nil
+	}
+	return value
 }

@@ -48,7 +48,11 @@ func (c *Console) Profile(p *site.Profile) error {
 	section(queueRows(p, "QOS", p.QOS, nil), true)
 	var notes [][]string
 	for _, r := range p.Rules {
-		notes = append(notes, []string{"rule", r.Message.String() + " [" + r.ID + "]" + map[bool]string{true: " (unverified)"}[r.Unverified]})
+		text := r.Message.String() + " [" + r.ID + "]"
+		if r.Unverified {
+			text += " (unverified)"
+		}
+		notes = append(notes, []string{"rule", text})
 	}
 	for _, s := range p.Storage {
 		notes = append(notes, []string{"storage", fmt.Sprintf("%s: %s %s for a terabyte and an hour", s.Name, site.Cents(s.Rate), s.Unit)})

@@ -14,7 +14,7 @@ var porting = dialect.Porting{
 		dialect.Array: "array", dialect.After: "after", dialect.Output: "output", dialect.SetUp: "module conda container continue",
 	},
 	Understand: understand, Show: []string{"berth status"}, Cancel: []string{"berth cancel"},
-	OwnID: `"$(berth info job-id)"`, Express: express, Value: value, Hosts: func(dialect.Shape) string { return "berth info hosts" },
+	OwnID: `"$(berth info job-id)"`, Arguments: true, Express: express, Value: value, Hosts: func(dialect.Shape) string { return "berth info hosts" },
 }
 
 // understand leaves the native options, as only the target can tell which are its own.
@@ -41,7 +41,7 @@ func express(s *dialect.Sense, _ dialect.Facts) []string {
 func value(m dialect.Meaning, _ dialect.Shape) string {
 	asked := func(fact string) string { return "$(berth info " + fact + ")" }
 	return map[dialect.Meaning]string{
-		dialect.ArrayID: "$(berth info job-id | grep -o '^[0-9]*')", dialect.SubmitDir: "$PWD", dialect.ArrayIndex: "$BERTH_ARRAY_INDEX",
+		dialect.ArrayID: "$(berth info job-id | grep -o '^[0-9]*')", dialect.SubmitDir: "$(pwd)", dialect.ArrayIndex: "$BERTH_ARRAY_INDEX",
 		dialect.NodeTotal: asked("nodes"), dialect.CPUTotal: asked("cpus"), dialect.CPUsOnNode: asked("cpus-on-node"),
 		dialect.GPUTotal: asked("gpus"), dialect.GPUsOnNode: asked("gpus-on-node"), dialect.GPUList: asked("gpu-ids"),
 	}[m]

@@ -13,9 +13,9 @@ import (
 )
 
 var spelling = map[dialect.Meaning][]string{
-	dialect.ArrayID: {"LSB_JOBID"}, dialect.JobID: {"LSB_JOBID", "LSB_BATCH_JID"}, dialect.JobName: {"LSB_JOBNAME"}, dialect.SubmitDir: {"LS_SUBCWD"},
+	dialect.ArrayID: {"LSB_JOBID"}, dialect.JobID: {"LSB_JOBID", "LSB_BATCH_JID"}, dialect.JobName: {"LSB_JOBNAME"}, dialect.SubmitDir: {"LS_SUBCWD", "LSB_OUTDIR"},
 	dialect.ArrayIndex: {"LSB_JOBINDEX"}, dialect.LastIndex: {"LSB_JOBINDEX_END"}, dialect.IndexStep: {"LSB_JOBINDEX_STEP"},
-	dialect.QueueName: {"LSB_QUEUE"}, dialect.AccountName: {"LSB_PROJECT_NAME"}, dialect.UserName: {"LSB_JOB_EXECUSER", "LSFUSER"},
+	dialect.QueueName: {"LSB_QUEUE"}, dialect.AccountName: {"LSB_PROJECT_NAME"}, dialect.UserName: {"LSB_JOB_EXECUSER", "LSFUSER"}, dialect.SubmitHost: {"LSB_SUB_HOST"},
 	dialect.HostFile: {"LSB_DJOB_HOSTFILE", "LSB_DJOB_RANKFILE"}, dialect.HostWords: {"LSB_HOSTS"}, dialect.HostCounts: {"LSB_MCPU_HOSTS"},
 	dialect.CPUTotal: {"LSB_DJOB_NUMPROC", "LSB_MAX_NUM_PROCESSORS"}, dialect.ScratchDir: {"__LSF_JOB_TMPDIR__", "LSF_JOB_TMPDIR"},
 }
@@ -27,7 +27,7 @@ var porting = dialect.Porting{
 		dialect.Folder: "-cwd", dialect.Mail: "-B -N -Ne", dialect.Address: "-u", dialect.Environment: "-env", dialect.Shell: "-L",
 		dialect.Requeue: "-r -rn", dialect.Hold: "-H", dialect.Reservation: "-U", dialect.Notice: "-wa -wt",
 	},
-	Compound: "-R", ZeroIndex: true, Understand: understand,
+	Compound: "-R", ZeroIndex: true, ReadsAll: true, Understand: understand,
 	Launchers: map[string]*dialect.Launcher{"jsrun": jsrun, "blaunch": blaunch, "lrun": lrun, "mpirun.lsf": {MPI: true}},
 	Show:      []string{"bjobs -l", "bjobs", "bhist -l"}, Cancel: []string{"bkill"}, Waits: "jswait",
 	Others: strings.Fields("bsub bjobs bhist bmod bpeek bstop bresume brequeue bhosts bqueues bwait jslist jskill lsrun lsgrun"),
@@ -51,23 +51,20 @@ func understand(s *dialect.Sense) {
 		s.Joined = s.Error == ""
 		s.Say(dialect.Output, dialect.Approximated, "the output goes to a file, where LSF would mail it")
 	}
-	for _, path := range []*string{&s.Output, &s.Error} {
-		if s.Array.Size() == 0 {
-			*path = strings.ReplaceAll(*path, job.IndexToken, "0")
-		}
+	for suffix, path := range map[string]*string{".out": &s.Output, ".err": &s.Error} {
 		if strings.HasSuffix(*path, "/") {
-			*path += job.JobToken + map[bool]string{true: ".out", false: ".err"}[path == &s.Output]
+			*path += job.JobToken + suffix
 		}
 	}
 	if slices.Contains(h.Partly, dialect.After) && !s.Stays {
-		s.Say(dialect.After, dialect.Unsolved, "only a wait for jobs by their numbers can be carried; give the first job's id when you submit this one")
+		s.Say(dialect.After, dialect.Unsolved, dialect.OtherWait)
 	}
 	readMemory(s)
 	s.Sift(excuses, optionName, func(name, text string, at diag.Span) bool { return readManner(s, name, text, at) })
 	switch t := s.Totals(); {
 	case h.Find("-nnodes") != nil:
 		if s.Exclusive = true; (h.Uses("_HOSTFILE") || h.Uses("_HOSTS")) && !s.Stays {
-			s.Say(dialect.Nodes, map[bool]dialect.Fate{true: dialect.Approximated, false: dialect.Unsolved}[h.Uses("grep -v")],
+			s.Say(dialect.Nodes, dialect.Approximated.Unless(skipsALine().MatchString(h.File.Text)),
 				"the list of hosts has each node once, and no launch node at its top; see that the script does not skip a line for one")
 		}
 	case slices.Contains(h.Partly, dialect.Nodes) && !s.Stays:
@@ -78,6 +75,8 @@ func understand(s *dialect.Sense) {
 		}
 	}
 }
+
+var skipsALine = lazy.Regexp(`(?m)^[^#\n]*(tail +(-n *)?\+2|head +(-n *|-)2|sed .*\b(1d|2p|2,)|NR *[>=!]|\[1\]|\[@\]:1|(wc -l|(?i:nodes|hosts)).*- *1 *\))`)
 
 func optionName(text string) string {
 	name, _, _ := strings.Cut(strings.TrimPrefix(strings.Fields(text)[0], inGPU), "=")
@@ -99,6 +98,9 @@ func readManner(s *dialect.Sense, option, text string, at diag.Span) bool {
 		s.Shell, s.Login, s.Isolated = value, true, true
 	case option == "-r" || option == "-rn":
 		s.Requeues = new(option == "-r")
+	case option == "-i" && !s.Stays:
+		s.Input = value
+		s.SayAt(at, dialect.Carried, "as a command")
 	case option == "-H":
 		s.Held = true
 	case option == "-U":
@@ -141,7 +143,7 @@ func readMemory(s *dialect.Sense) {
 		const mostGB = 1000
 		n, _ := dialect.Number(m[1])
 		s.Mem = job.Each(cmp.Or(s.Facts.MemPer, job.PerTaskOrNode), job.Size(n)*job.MiB)
-		s.Say(dialect.Mem, map[bool]dialect.Fate{true: dialect.Approximated, false: dialect.Unsolved}[n >= mostGB],
+		s.Say(dialect.Mem, dialect.Approximated.Unless(n < mostGB),
 			"the unit of %d is the site's choice, and is assumed to be MB, which is LSF's default; --from-site settles it", n)
 	}
 	if t := s.Totals(); s.Mem.Per == job.PerTaskOrNode && !s.Stays {
@@ -174,9 +176,7 @@ func express(s *dialect.Sense, _ dialect.Facts) []string {
 	if s.Isolated {
 		s.AddText("-env ", cmp.Or(strings.Join(s.Passed, ","), "none"))
 	}
-	if s.Requeues != nil {
-		s.Add("%s", map[bool]string{true: "-r", false: "-rn"}[*s.Requeues])
-	}
+	s.AddRequeues("-r", "-rn")
 	if s.Held {
 		s.Add("-H")
 	}
@@ -190,10 +190,13 @@ func express(s *dialect.Sense, _ dialect.Facts) []string {
 
 func value(m dialect.Meaning, s dialect.Shape) string {
 	switch m {
-	case dialect.ArrayID, dialect.SubmitDir, dialect.QueueName:
+	case dialect.ArrayID, dialect.SubmitDir, dialect.QueueName, dialect.SubmitHost:
 		return "$" + spelling[m][0]
 	case dialect.ArrayIndex:
-		return map[bool]string{true: "$LSB_JOBINDEX", false: "${LSB_JOBINDEX#0}"}[s.Array]
+		if !s.Array {
+			return "${LSB_JOBINDEX#0}"
+		}
+		return "$LSB_JOBINDEX"
 	case dialect.JobName:
 		if !s.Array {
 			return "$LSB_JOBNAME"

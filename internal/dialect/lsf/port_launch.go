@@ -61,11 +61,9 @@ func finishSets(l *dialect.Launch, s dialect.Shape) {
 var lrun = &dialect.Launcher{Options: "-n=tasks -N=nodes -T=on-a-node -c=cpus -g=gpus -M,--smpiargs=tunes", Queues: true, Ranks: stepRanks}
 
 var blaunch = &dialect.Launcher{
-	Options: "-z=hosts -u=hostfile -no-shell:plain -n,-use-login-shell:idles", HostFirst: true,
+	Options: "-z=hosts -u=hostfile -no-shell:plain -n:no-input -use-login-shell:idles", HostFirst: true,
 	Finish: func(l *dialect.Launch, _ dialect.Shape) {
 		_, plain := l.Take("plain")
-		if l.ByShell = !plain; l.Has(dialect.HostsWord, dialect.HostsPath) {
-			l.Several = true
-		}
+		l.ByShell, l.Several = !plain, l.Has(dialect.HostsWord, dialect.HostsPath)
 	},
 }

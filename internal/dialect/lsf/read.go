@@ -17,7 +17,7 @@ const name, keyword = "lsf", "#BSUB"
 
 // Dialect is that of bsub.
 var Dialect = &dialect.Dialect{
-	Name: name, Title: "LSF", Keyword: keyword, Variables: []string{"LSB_", "LS_SUBCWD"}, Commands: []string{"blaunch", "jsrun"},
+	Name: name, Title: "LSF", Keyword: keyword, Variables: []string{"LSB_", "LS_SUBCWD", "LSF_PM_"}, Commands: []string{"blaunch", "jsrun"},
 	Spelling: spelling, Porting: porting,
 	Read: read, Write: write, Says: says, Cumulative: cumulative, Ways: ways,
 }

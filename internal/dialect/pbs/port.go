@@ -2,7 +2,6 @@ package pbs
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -16,25 +15,26 @@ var spelling = map[dialect.Meaning][]string{
 	dialect.JobID: {"PBS_JOBID"}, dialect.JobName: {"PBS_JOBNAME"}, dialect.SubmitDir: {"PBS_O_WORKDIR"}, dialect.ArrayIndex: {"PBS_ARRAY_INDEX"},
 	dialect.ArrayID: {"PBS_ARRAY_ID"}, dialect.QueueName: {"PBS_QUEUE", "PBS_O_QUEUE"}, dialect.AccountName: {"PBS_ACCOUNT"}, dialect.HostFile: {"PBS_NODEFILE"},
 	dialect.CPUsOnNode: {"NCPUS"}, dialect.ScratchDir: {"TMPDIR"}, dialect.HomeDir: {"PBS_O_HOME"}, dialect.UserName: {"PBS_O_LOGNAME"}, dialect.NodeRank: {"PBS_NODENUM"},
+	dialect.SubmitHost: {"PBS_O_HOST"},
 }
 
 var porting = dialect.Porting{
 	Topics: map[dialect.Field]string{
-		dialect.Name: "-N", dialect.Account: "-A -P", dialect.Queue: "-q", dialect.Nodes: "select place nodes", dialect.Tasks: "select nodes procs mpiprocs",
-		dialect.CPUs: "select nodes ncpus", dialect.GPUs: "select nodes ngpus gpu_type", dialect.Mem: "select mem pmem vmem", dialect.Scratch: "jobfs", dialect.Exclusive: "place",
+		dialect.Name: "-N", dialect.Account: "-A -P", dialect.Queue: "-q", dialect.Nodes: "select place nodes mppnppn", dialect.Tasks: "select nodes procs mpiprocs mppwidth",
+		dialect.CPUs: "select nodes ncpus mppdepth", dialect.GPUs: "select nodes ngpus gpu_type", dialect.Mem: "select mem pmem vmem", dialect.Scratch: "jobfs", dialect.Exclusive: "place",
 		dialect.Time: "walltime", dialect.Array: "-J -t", dialect.After: "-W", dialect.Output: "-o", dialect.Error: "-e", dialect.Streams: "-j", dialect.Folder: "-d -w",
 		dialect.Mail: "-m", dialect.Address: "-M", dialect.Environment: "-V -v", dialect.Shell: "-S", dialect.Requeue: "-r", dialect.Hold: "-h",
 	},
 	Understand: understand,
 	Local: map[string]dialect.Meaning{
-		"PBS_ARRAYID": dialect.ArrayIndex, "PBS_NUM_NODES": dialect.NodeTotal, "PBS_NUM_PPN": dialect.TasksOnNode, "PBS_NP": dialect.TaskTotal, "PBS_VNODENUM": dialect.Rank,
+		"PBS_ARRAYID": dialect.ArrayIndex, "PBS_NUM_NODES": dialect.NodeTotal, "PBS_NUM_PPN": dialect.TasksOnNode, "PBS_NP": dialect.TaskTotal, "PBS_VNODENUM": dialect.Rank, "PBS_WALLTIME": dialect.Seconds,
 		"PBS_NCPUS": dialect.CPUTotal, "PBS_NGPUS": dialect.GPUTotal, "PBS_NNODES": dialect.NodeTotal, "PBS_NCI_NCPUS_PER_NODE": dialect.CPUsOnNode, "PBS_JOBFS": dialect.ScratchDir,
 	},
 	Launchers: map[string]*dialect.Launcher{"pbsdsh": pbsdsh, "pbs_tmrsh": tmrsh, "aprun": aprun, "mpiexec_mpt": {Options: "-n,-np=tasks -ppn,-perhost=on-a-node", MPI: true}},
 	Show:      []string{"qstat -f", "qstat -fx", "qstat -xf", "qstat", "nqstat_anu", "checkjob"}, Cancel: []string{"qdel"},
 	Others: strings.Fields("qsub qstat qalter qhold qrls qsig qselect pbsnodes pbs_attach"),
 
-	OwnID: `"$PBS_JOBID"`, Overwrites: true, Express: express, StartsAtHome: true, Value: value, Hosts: hosts, OnHost: "on_host", OnHostSetUp: onHost,
+	OwnID: `"$PBS_JOBID"`, Overwrites: true, SetsThreads: true, Express: express, StartsAtHome: true, Value: value, Hosts: hosts, OnHost: "on_host", OnHostSetUp: onHost,
 	SlotIsCPU: func(f dialect.Facts) bool { return f.JobWide },
 }
 
@@ -49,13 +49,17 @@ func understand(s *dialect.Sense) {
 	s.AtHome, s.Isolated, s.Login = s.Dir == "", true, true
 	readLogs(s)
 	if slices.Contains(s.Source.Partly, dialect.After) {
-		s.Say(dialect.After, dialect.Unsolved, "only a wait for particular jobs to start, succeed, fail or end can be carried")
+		s.Say(dialect.After, dialect.Unsolved, dialect.OtherWait)
 	}
 	for i, d := range s.After {
 		s.After[i].Job = cmp.Or(job.Number(d.Job), d.Job)
 	}
 	s.Sift(excuses, optionName, func(name, text string, at diag.Span) bool { return readManner(s, name, text, at) })
 	readChunks(s)
+	readCray(s)
+	if s.Account != "" && hasJobWideSigns(s) && (s.Source.Uses("$PROJECT") || s.Source.Uses("${PROJECT")) && !s.Stays {
+		s.Exports = append(s.Exports, "PROJECT="+s.Account)
+	}
 }
 
 // optionName is that of an option, a resource or an attribute.
@@ -70,7 +74,7 @@ func optionName(text string) string {
 func readManner(s *dialect.Sense, option, text string, at diag.Span) bool {
 	_, value, _ := strings.Cut(strings.Trim(text, `"'`), "=")
 	switch option {
-	case "-j", "depend":
+	case "-j", "depend", "mppwidth", "mppnppn", "mppdepth":
 	case "-V":
 		s.Isolated = false
 	case "-v":
@@ -104,11 +108,8 @@ func readManner(s *dialect.Sense, option, text string, at diag.Span) bool {
 		if !isResource || slices.Contains(chunkResources, option) || slices.Contains(jobResources, option) {
 			return false
 		}
-		fate := dialect.Dropped
-		if strings.Contains(option, "gpu") && !s.GPUs.Asked() || option == "prologue" || option == "epilogue" || strings.HasPrefix(option, "mpp") || !s.Mem.Asked() && strings.Contains(option, "mem") {
-			fate = dialect.Unsolved
-		}
-		s.Drop(at, text, fate, "it is a resource that the old site has added")
+		needed := strings.Contains(option, "gpu") && !s.GPUs.Asked() || strings.Contains(option, "mem") && !s.Mem.Asked() || option == "prologue" || option == "epilogue"
+		s.Drop(at, text, dialect.Dropped.Unless(needed), "it is a resource that the old site has added")
 	}
 	return true
 }
@@ -124,7 +125,11 @@ func readLogs(s *dialect.Sense) {
 			s.Say(field, dialect.Approximated, "its variables are filled in, as Torque does and OpenPBS does not")
 			path = plain
 		}
-		path = logPath(job.Request{Name: job.NameToken, Array: s.Array}, path, letter, suffix)
+		if s.Source.Find("-t") != nil { // Torque gives each element its own
+			path = logPath(job.Request{Name: job.NameToken}, path, letter, suffix) + "-" + job.IndexToken
+		} else {
+			path = logPath(job.Request{Name: job.NameToken, Array: s.Array}, path, letter, suffix)
+		}
 		if strings.Contains(path, job.AnyToken) {
 			s.Say(field, dialect.Approximated, "the file's name has the job's number, and no server's name")
 		}
@@ -143,16 +148,37 @@ func readLogs(s *dialect.Sense) {
 	}
 }
 
+// hasJobWideSigns reports whether the old site is one that spreads a job's totals over nodes, with a slot for each CPU.
+func hasJobWideSigns(s *dialect.Sense) bool {
+	h := s.Source
+	return s.Facts.JobWide || h.Find("wd") != nil || h.Find("storage") != nil || h.Find("jobfs") != nil || h.Uses("PBS_NCPUS")
+}
+
+// readCray takes the shape that ALPS is asked for.
+func readCray(s *dialect.Sense) {
+	count := func(name string) int {
+		n, _ := dialect.Number(s.Value(name))
+		return n
+	}
+	width, each, depth := count("mppwidth"), count("mppnppn"), count("mppdepth")
+	if width == 0 {
+		return
+	}
+	s.Nodes, s.Tasks, s.Exclusive = 0, width, true
+	if each > 0 && width%each == 0 {
+		s.Nodes, s.Tasks, s.TasksPerNode = width/each, 0, each
+	}
+	s.CPUs = job.Each(job.PerTask, max(1, depth))
+}
+
 // readChunks puts the job's shape in terms of nodes and tasks.
 func readChunks(s *dialect.Sense) {
 	h, t := s.Source, s.Totals()
 	totals := h.Find("select") == nil && h.Find("nodes") == nil && h.Find("procs") == nil
-	// Sites that spread a job's totals over nodes give an MPI a slot for each CPU. They show by their own resources.
-	spread := s.Facts.JobWide || h.Find("wd") != nil || h.Find("storage") != nil || h.Find("jobfs") != nil || h.Uses("PBS_NCPUS")
 	switch {
 	case slices.Contains(h.Partly, dialect.Nodes):
 		s.Say(dialect.Nodes, dialect.Unsolved, "the chunks are unlike, or grouped, and only their totals are carried")
-	case totals && spread && s.Spreads && t.CPUs > 1:
+	case totals && hasJobWideSigns(s) && s.Spreads && t.CPUs > 1:
 		if s.Tasks = int(t.CPUs); t.PerNode(t.CPUs) > 0 {
 			s.Tasks, s.TasksPerNode = 0, int(t.PerNode(t.CPUs))
 		} else {
@@ -167,7 +193,7 @@ func readChunks(s *dialect.Sense) {
 	}
 }
 
-func express(s *dialect.Sense, _ dialect.Facts) (commands []string) {
+func express(s *dialect.Sense, _ dialect.Facts) []string {
 	if s.Joined {
 		s.Add("-j oe")
 	}
@@ -176,27 +202,21 @@ func express(s *dialect.Sense, _ dialect.Facts) (commands []string) {
 	} else {
 		s.AddText("-v ", strings.Join(s.Passed, ","))
 	}
-	if s.Requeues != nil && s.Array.Size() == 0 {
-		s.Add("-r %s", map[bool]string{true: "y", false: "n"}[*s.Requeues])
+	if s.Array.Size() == 0 {
+		s.AddRequeues("-r y", "-r n")
 	}
 	if s.Held {
 		s.Add("-h")
 	}
-	if s.Stays {
+	if s.Stays || s.Isolated {
 		return nil
 	}
-	if !s.Isolated {
-		commands = append(commands, "PATH=${PBS_O_PATH:-$PATH} # which -V leaves out")
-	}
-	if t := s.Totals(); t.Nodes > 0 && t.Tasks > t.Nodes && t.CPUs >= t.Tasks && !s.Source.Uses("OMP_NUM_THREADS=") {
-		commands = append(commands, fmt.Sprintf("export OMP_NUM_THREADS=%d # PBS would give each task all its chunk's CPUs", t.CPUs/t.Tasks))
-	}
-	return commands
+	return []string{"PATH=${PBS_O_PATH:-$PATH} # which -V leaves out"}
 }
 
 func value(m dialect.Meaning, s dialect.Shape) string {
 	switch m {
-	case dialect.JobName, dialect.SubmitDir, dialect.ArrayIndex, dialect.QueueName, dialect.ScratchDir:
+	case dialect.JobName, dialect.SubmitDir, dialect.ArrayIndex, dialect.QueueName, dialect.ScratchDir, dialect.SubmitHost:
 		return "$" + spelling[m][0]
 	case dialect.ArrayID:
 		return ways.Number

@@ -19,7 +19,7 @@ func remotely(l *dialect.Launch, once bool) {
 	if once {
 		l.Given[dialect.TaskCount] = dialect.Constant(1)
 	}
-	l.Given[dialect.WorksIn] = dialect.Argument{Text: `"$HOME"`}
+	l.Given[dialect.WorksIn], l.Given[dialect.NoInput] = dialect.Argument{Text: `"$HOME"`}, dialect.Argument{}
 	l.Notes = append(l.Notes, "tasks now get the script's variables")
 }
 

@@ -18,7 +18,7 @@ var spelling = map[dialect.Meaning][]string{
 	dialect.ArrayIndex: {"SLURM_ARRAY_TASK_ID"}, dialect.ArrayID: {"SLURM_ARRAY_JOB_ID"}, dialect.Elements: {"SLURM_ARRAY_TASK_COUNT"},
 	dialect.FirstIndex: {"SLURM_ARRAY_TASK_MIN"}, dialect.LastIndex: {"SLURM_ARRAY_TASK_MAX"}, dialect.IndexStep: {"SLURM_ARRAY_TASK_STEP"},
 	dialect.QueueName: {"SLURM_JOB_PARTITION"}, dialect.AccountName: {"SLURM_JOB_ACCOUNT"}, dialect.UserName: {"SLURM_JOB_USER"}, dialect.Restarts: {"SLURM_RESTART_COUNT"},
-	dialect.ThisHost: {"SLURMD_NODENAME"}, dialect.FirstHost: {"SLURM_LAUNCH_NODE_IPADDR"}, dialect.HostList: {"SLURM_JOB_NODELIST", "SLURM_NODELIST", "SLURM_STEP_NODELIST"},
+	dialect.SubmitHost: {"SLURM_SUBMIT_HOST"}, dialect.ThisHost: {"SLURMD_NODENAME"}, dialect.FirstHost: {"SLURM_LAUNCH_NODE_IPADDR"}, dialect.HostList: {"SLURM_JOB_NODELIST", "SLURM_NODELIST", "SLURM_STEP_NODELIST"},
 	dialect.NodeTotal: {"SLURM_JOB_NUM_NODES", "SLURM_NNODES", "SLURM_STEP_NUM_NODES"}, dialect.TaskTotal: {"SLURM_NTASKS", "SLURM_NPROCS"},
 	dialect.TasksOnNode: {"SLURM_NTASKS_PER_NODE", "SLURM_TASKS_PER_NODE"}, dialect.CPUsOnNode: {"SLURM_CPUS_ON_NODE", "SLURM_JOB_CPUS_PER_NODE"}, dialect.CPUsOfTask: {"SLURM_CPUS_PER_TASK"},
 	dialect.GPUTotal: {"SLURM_GPUS"}, dialect.GPUsOnNode: {"SLURM_GPUS_ON_NODE", "SLURM_GPUS_PER_NODE"}, dialect.GPUsOfTask: {"SLURM_GPUS_PER_TASK"},
@@ -41,7 +41,7 @@ var porting = dialect.Porting{
 	Cancel:    []string{"scancel"}, Others: strings.Fields("sbatch salloc scontrol squeue sacct sstat sinfo sbcast sgather sattach"),
 	ListsHosts: []string{"scontrol show hostnames", "scontrol show hostname"}, Spreads: "sbcast",
 
-	OwnID: `"$SLURM_JOB_ID"`, IgnoreOthers: "--ignore-pbs", Express: express, Value: value, Step: writeStep,
+	OwnID: `"$SLURM_JOB_ID"`, IgnoreOthers: "--ignore-pbs", Arguments: true, Express: express, Value: value, Step: writeStep,
 	Hosts:     func(dialect.Shape) string { return "scontrol show hostnames" },
 	OnEvery:   `srun --overlap --gpus=0 --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1`,
 	TaskHosts: "srun --cpu-bind=none --label printenv SLURMD_NODENAME | sort -n | awk '{print $2}'",
@@ -72,7 +72,7 @@ func understand(s *dialect.Sense) {
 		s.SayAt(s.Source.At("nodelist"), dialect.Unsolved, "only this says how many nodes the job has")
 	}
 	if slices.Contains(s.Source.Partly, dialect.After) && !s.Stays {
-		s.Say(dialect.After, dialect.Unsolved, "only a wait for particular jobs to start, succeed, fail or end can be carried")
+		s.Say(dialect.After, dialect.Unsolved, dialect.OtherWait)
 	}
 	if events := otherEvents().FindAllString(strings.ToUpper(s.Value("mail-type")), -1); events != nil {
 		s.Say(dialect.Mail, dialect.Approximated, "no mail is sent for %s", strings.Join(events, ", "))
@@ -80,6 +80,11 @@ func understand(s *dialect.Sense) {
 	s.Sift(excuses, optionName, func(name, text string, at diag.Span) bool {
 		if forShifter := slices.Contains([]string{"image", "volume", "module"}, name); forShifter && !s.Stays && s.Source.Uses("shifter") {
 			s.Flags = append(s.Flags, dialect.Flag{Span: at, Program: "shifter", Text: text})
+			return true
+		}
+		if name == "input" && !s.Stays && !strings.Contains(s.Value(name), "%") {
+			s.Input = s.Value(name)
+			s.SayAt(at, dialect.Carried, "as a command")
 			return true
 		}
 		return readManner(s, name, s.Value(name))
@@ -156,9 +161,7 @@ func express(s *dialect.Sense, _ dialect.Facts) (commands []string) {
 			commands = append(commands, "export SLURM_EXPORT_ENV=ALL # or srun would pass no variables on")
 		}
 	}
-	if s.Requeues != nil {
-		s.Add("--%srequeue", map[bool]string{false: "no-"}[*s.Requeues])
-	}
+	s.AddRequeues("--requeue", "--no-requeue")
 	if s.Held {
 		s.Add("--hold")
 	}
@@ -171,13 +174,16 @@ func express(s *dialect.Sense, _ dialect.Facts) (commands []string) {
 
 func value(m dialect.Meaning, s dialect.Shape) string {
 	switch m {
-	case dialect.JobID, dialect.JobName, dialect.SubmitDir, dialect.ArrayIndex, dialect.QueueName, dialect.AccountName, dialect.ThisHost, dialect.NodeTotal,
+	case dialect.JobID, dialect.JobName, dialect.SubmitDir, dialect.ArrayIndex, dialect.QueueName, dialect.AccountName, dialect.ThisHost, dialect.SubmitHost, dialect.NodeTotal,
 		dialect.Rank, dialect.LocalRank, dialect.NodeRank, dialect.RankCount:
 		return "$" + spelling[m][0]
 	case dialect.RankHost:
 		return "$SLURMD_NODENAME"
 	case dialect.ArrayID:
-		return map[bool]string{true: "$SLURM_ARRAY_JOB_ID", false: "$SLURM_JOB_ID"}[s.Array]
+		if !s.Array {
+			return "$SLURM_JOB_ID"
+		}
+		return "$SLURM_ARRAY_JOB_ID"
 	case dialect.CPUsOnNode, dialect.GPUsOnNode:
 		if s.Whole || m == dialect.CPUsOnNode && s.CPUsPerNode == 0 || m == dialect.GPUsOnNode && s.GPUs > 0 {
 			return "$" + spelling[m][0]

@@ -18,11 +18,11 @@ const (
 var stepRoles = map[dialect.Role]string{
 	dialect.TaskCount: "ntasks", dialect.NodeCount: "nodes", dialect.OnANode: "ntasks-per-node", dialect.CPUsEach: "cpus-per-task", dialect.GPUsEach: "gpus-per-task",
 	stepGPUs: "gpus", nodeGPUs: "gres gpus-per-node", exports: "export", dialect.HostsWord: "nodelist", dialect.WorksIn: "chdir", relative: "relative",
-	dialect.Labels: "label", dialect.Overlaps: "overlap", dialect.WritesTo: "output", dialect.ErrorsTo: "error", dialect.UsesMPI: "mpi",
+	dialect.Labels: "label", dialect.Overlaps: "overlap", dialect.WritesTo: "output", dialect.ErrorsTo: "error", dialect.UsesMPI: "mpi", dialect.OpenMode: "open-mode",
 	dialect.Tunes: `cpu-bind gpu-bind mem-bind accel-bind tres-bind distribution hint threads-per-core ntasks-per-core ntasks-per-socket gres-flags cpu-freq gpu-freq
 		cpus-per-gpu network time constraint profile`,
 	dialect.Idles: `exact exclusive whole unbuffered kill-on-bad-exit wait mem mem-per-cpu mem-per-gpu jobid job-name verbose quiet overcommit oversubscribe
-		account partition qos reservation preserve-env resv-ports disable-status open-mode no-kill`,
+		account partition qos reservation preserve-env resv-ports disable-status no-kill comment`,
 }
 
 const relative dialect.Role = "relative"
@@ -74,6 +74,17 @@ func finishStep(l *dialect.Launch, s dialect.Shape) {
 		}
 		if ok && a.Text != "none" && (role == dialect.GPUsEach || tasks == 1) {
 			l.Given[dialect.GPUsEach] = a
+		} else if all := map[dialect.Role]int64{stepGPUs: s.GPUs, nodeGPUs: s.GPUsPerNode}[role]; ok && (a.N == 0 || a.N != all) && s.GPUs+s.GPUsPerNode > 0 {
+			l.Notes = append(l.Notes, "its tasks see all the job's GPUs on their nodes")
+		}
+	}
+	for _, role := range []dialect.Role{dialect.WritesTo, dialect.ErrorsTo} {
+		a := l.Given[role]
+		if _, isTask := dialect.Number(a.Text); isTask || a.Text == "all" {
+			l.Take(role)
+		} else if a.Text == "none" {
+			a.Text = "/dev/null"
+			l.Given[role] = a
 		}
 	}
 }
@@ -108,7 +119,14 @@ func writeStep(l *dialect.Launch, s dialect.Shape) []dialect.Piece {
 			add("", `--gpus="$SLURM_GPUS_ON_NODE"`)
 		}
 	case l.Background && l.Queues:
-		add("", "--exact")
+		// Or each would take all the job's memory and GPUs on its nodes, and the next would wait.
+		add("", "--exact --mem=0")
+		if gpus := l.Given[dialect.GPUsEach]; l.Has(dialect.GPUsEach) && (l.Has(dialect.OnANode) || tasks.N == 1) && !s.GPUsInAll {
+			if tasks.N != 1 {
+				gpus = gpus.Times(each)
+			}
+			add("", "--gpus-per-node=%s", gpus.Text)
+		}
 	case l.Background:
 		add("", "--overlap")
 	}

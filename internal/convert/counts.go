@@ -1,0 +1,87 @@
+package convert
+
+import (
+	"slices"
+	"strings"
+
+	"berth/internal/dialect"
+	"berth/internal/lazy"
+	"berth/internal/script"
+)
+
+// byName lists the assignments to each variable, in the order of the file.
+func byName(body *script.Body) map[string][]*script.Assignment {
+	all := map[string][]*script.Assignment{}
+	for i, a := range body.Assignments {
+		all[a.Name] = append(all[a.Name], &body.Assignments[i])
+	}
+	return all
+}
+
+// assignment is the one that gives a variable its value at a place, or nil if that cannot be told.
+func (c *conversion) assignment(name string, before int) *script.Assignment {
+	all := c.assignments[name]
+	count, _ := slices.BinarySearchFunc(all, before, func(a *script.Assignment, at int) int { return a.Start - at })
+	if count == 0 || c.body.Varies(name) {
+		return nil
+	}
+	last := all[count-1]
+	if count > 1 && last.Conditional || strings.HasPrefix(c.file.At(last.Span), name+"+") {
+		return nil
+	}
+	return last
+}
+
+var (
+	countsLines = lazy.Regexp("^(?:\\$\\(|`) *(.*)wc -l[^|]*[)`]$")
+	product     = lazy.Regexp(`^\$\(\(([^()]*)\)\)$`)
+)
+
+// number is what a word comes to in the old job, or 0. It knows just what scripts usually count their ranks by.
+func (c *conversion) number(word string, before, depth int) int64 {
+	const deepest, largest = 6, 1 << 31
+	word, s := strings.Trim(strings.TrimSpace(word), `"`), shapeOf(c.Request)
+	if n, ok := dialect.Number(word); ok || depth > deepest {
+		return int64(n)
+	}
+	if m := product().FindStringSubmatch(word); m != nil && strings.Count(word, "*") < 4 {
+		total := int64(1)
+		for factor := range strings.SplitSeq(m[1], "*") {
+			if total *= c.number(factor, before, depth+1); total > largest {
+				return 0
+			}
+		}
+		return total
+	}
+	if m := countsLines().FindStringSubmatch(word); m != nil && slices.ContainsFunc(c.from.Spelling[dialect.HostFile], func(name string) bool { return strings.Contains(word, name) }) {
+		switch before := m[1]; {
+		case strings.Contains(before, "uniq") || strings.Contains(before, "sort -u"):
+			return s.Nodes
+		case before == "" || strings.HasPrefix(before, "cat ") && strings.Count(before, "|") == 1:
+			return s.Tasks
+		}
+		return 0
+	}
+	name := strings.Trim(word, "${}")
+	if a := c.assignment(name, before); a != nil && !a.InLoop && len(c.assignments[name]) == 1 {
+		return c.number(c.file.At(a.Value.Span), a.Start, depth+1)
+	}
+	if m, ok := c.meaningOf(name); ok && !c.body.Sets(name) {
+		return map[dialect.Meaning]int64{
+			dialect.NodeTotal: s.Nodes, dialect.TaskTotal: s.Tasks, dialect.TasksOnNode: s.TasksPerNode, dialect.CPUTotal: s.CPUs, dialect.CPUsOnNode: s.CPUsPerNode,
+			dialect.CPUsOfTask: s.CPUsPerTask, dialect.GPUTotal: s.GPUs, dialect.GPUsOnNode: s.GPUsPerNode,
+		}[m]
+	}
+	return 0
+}
+
+// callsNeed says whether a launcher starts more than one process or thread on a node, and how many GPUs it uses there.
+func (c *conversion) callsNeed() (more bool, gpus int64) {
+	nodes := max(c.Totals().Nodes, int64(c.Chunks))
+	for _, k := range c.calls {
+		each := k.Given[dialect.OnANode]
+		more = more || k.Given[dialect.TaskCount].N > nodes || k.Has(dialect.OnANode) && each.N != 1 || k.Given[dialect.CPUsEach].N > 1
+		gpus = max(gpus, k.NodeGPUs, k.Given[dialect.GPUsEach].N*max(each.N, k.Given[dialect.TaskCount].N/max(1, nodes)))
+	}
+	return more, gpus
+}
