@@ -79,12 +79,12 @@ func TestCases(t *testing.T) {
 }
 
 func TestWhatAJobIsSubmittedWithCounts(t *testing.T) {
-	c, old := converter(t, "gadi", ""), script.New("job.sh", "#!/bin/bash\n#SBATCH -t 30-0\n./a\n")
+	c, old := converter(t, "lumi", ""), script.New("job.sh", "#!/bin/bash\n#SBATCH -t 30-0\n./a\n")
 	if r, _ := c.Convert(old); r.NeedsPerson() == 0 {
-		t.Fatal("Gadi takes a job of 30 days:\n" + r.Text)
+		t.Fatal("LUMI takes a job of 30 days:\n" + r.Text)
 	}
 	c.Over = job.Request{Account: "ab12", Time: time.Hour}
-	if r, _ := c.Convert(old); r.NeedsPerson() > 0 || !holds(r, '+', "#PBS -l walltime=01:00:00") {
+	if r, _ := c.Convert(old); r.NeedsPerson() > 0 || !holds(r, '+', "#SBATCH --time=01:00:00") {
 		t.Error("\n" + r.Text + account(r))
 	}
 }
