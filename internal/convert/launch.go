@@ -83,7 +83,7 @@ func (c *conversion) keepCall(k *call) {
 		more = fmt.Sprint(" -n ", c.shape.Tasks)
 	}
 	if c.shape.Nodes != 1 {
-		more += ` -machinefile "$` + c.nameFor(dialect.HostFile) + `"`
+		more += " -machinefile " + c.hostFile()
 	}
 	c.edit(diag.Span{Start: k.name.End, End: k.name.End}, k.quoted(more))
 	c.SayAt(k.name.Span, dialect.Carried, "it is told of the job's tasks, as it would otherwise count CPUs")
@@ -175,12 +175,11 @@ func (c *conversion) prepare(k *call) {
 		k.Env[i].Text = c.renamed(k.Env[i].Text)
 	}
 	if line, ok := k.Take(dialect.LineIndex); ok {
-		file := `"$` + c.nameFor(dialect.HostFile) + `"`
 		number := fmt.Sprintf("$((%s %% %d + 1))", line.Term(), max(1, c.shape.Tasks))
 		if n, literal := dialect.Number(line.Text); literal {
 			number = fmt.Sprint(int64(n)%max(1, c.shape.Tasks) + 1)
 		}
-		line.Text = fmt.Sprintf(`"$(sed -n "%sp" %s)"`, number, file)
+		line.Text = fmt.Sprintf(`"$(sed -n "%sp" %s)"`, number, c.hostFile())
 		k.Given[dialect.HostsWord] = line
 	}
 	hosts, named := k.Given[dialect.HostsWord]
@@ -254,13 +253,13 @@ func (c *conversion) withoutSteps(k *call, told bool) (s start) {
 		s.add("", "mpiexec")
 		s.add(dialect.TaskCount, "-n %s", count)
 		if c.shape.Nodes != 1 { // not every MPI is built to ask the scheduler
-			s.add("", `-machinefile "$%s"`, c.nameFor(dialect.HostFile))
+			s.add("", "-machinefile %s", c.hostFile())
 		}
 		if c.shape.CPUsPerTask > 1 || k.Has(dialect.CPUsEach) || k.Background { // Open MPI would give each rank one core, from the first on
 			s.add("", "--bind-to none")
 		}
 	case c.to.Porting.OnEach != "" && c.shape.GPUs == 0 && !c.shape.Whole && !c.isInRow(k) && tasks == c.shape.Tasks && c.kindOf(k) == "":
-		s.add("", `%s "$%s"`, c.to.Porting.OnEach, c.nameFor(dialect.HostFile))
+		s.add("", "%s %s", c.to.Porting.OnEach, c.hostFile())
 	default:
 		return c.byBerth(k, ownGPUs)
 	}

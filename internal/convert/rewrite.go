@@ -159,12 +159,11 @@ func (c *conversion) stepLog(k *call, a dialect.Argument, s *start) string {
 // renamed is a word of the old script's with its variables' new names.
 func (c *conversion) renamed(word string) string {
 	f := script.New("", "x "+word)
-	var renames diag.Finding
+	var renames []diag.Edit
 	for _, m := range f.Mentions(func(name string) bool { return c.variables.renamed[name] != "" }) {
 		if !m.Bare {
-			renames.Fix(m.Span, c.variables.renamed[m.Name])
+			renames = append(renames, diag.Edit{Span: m.Span, Text: c.variables.renamed[m.Name]})
 		}
 	}
-	text, _ := diag.Findings{&renames}.Repair(f.Text)
-	return text[len("x "):]
+	return apply(f.Text, renames)[len("x "):]
 }

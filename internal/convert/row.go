@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"berth/internal/dialect"
+	"berth/internal/gpu"
 )
 
 // sharesJob reports whether a call runs in the background, in whichever part of the job it is given.
@@ -57,7 +58,7 @@ func (c *conversion) inSlot(k *call, tasks int64) (s start) {
 			fields = fmt.Sprintf("$((step_slot %% %d * %d + 1))-$((step_slot %% %[1]d * %[2]d + %[2]d))", onANode, gpus.N)
 		}
 		variable := "CUDA_VISIBLE_DEVICES"
-		if c.gpuVendor() == "AMD" {
+		if c.gpuVendor() == gpu.AMD {
 			variable = "ROCR_VISIBLE_DEVICES"
 		}
 		run, has = fmt.Sprintf(withGPUs, variable, strings.Join(all, ","), fields), ", with the slot's own GPUs"

@@ -32,7 +32,6 @@ func (c *conversion) define(m dialect.Meaning) []string {
 	case value != "":
 		return []string{value}
 	}
-	ref := func(m dialect.Meaning) string { return "$" + c.nameFor(m) }
 	switch hosts := porting.Hosts(s); m {
 	case dialect.JobID:
 		shared := porting.Value(dialect.ArrayID, s)
@@ -47,19 +46,19 @@ func (c *conversion) define(m dialect.Meaning) []string {
 	case dialect.HostFile:
 		file := "$(mktemp)"
 		if c.variables.hostFileTravels {
-			file = `$(mktemp "` + strings.Replace(porting.Value(dialect.SubmitDir, s), "$(pwd)", "$PWD", 1) + `/.hosts.XXXXXX")`
+			file = `$(mktemp "` + porting.Value(dialect.SubmitDir, s) + `/.hosts.XXXXXX")`
 			c.variables.undo[m] = `rm -f "$` + itself + `"`
 		}
 		return []string{file, c.taskHosts() + ` >"$` + itself + `"`}
 	case dialect.HostWords:
-		return []string{`$(paste -sd' ' "` + ref(dialect.HostFile) + `")`}
+		return []string{"$(paste -sd' ' " + c.hostFile() + ")"}
 	case dialect.HostCounts:
-		return []string{`$(uniq -c "` + ref(dialect.HostFile) + `" | awk '{printf "%s %s ", $2, $1}')`}
+		return []string{"$(uniq -c " + c.hostFile() + ` | awk '{printf "%s %s ", $2, $1}')`}
 	case dialect.NodeTotal:
 		return []string{"$(" + hosts + " | wc -l)"}
 	case dialect.TasksOnNode:
 		if s.TasksPerNode == 0 {
-			return []string{`$(uniq -c "` + ref(dialect.HostFile) + `" | awk '{print $1; exit}')`}
+			return []string{"$(uniq -c " + c.hostFile() + ` | awk '{print $1; exit}')`}
 		}
 	case dialect.CPUsOnNode:
 		if s.CPUsPerNode == 0 {
@@ -105,6 +104,9 @@ func (c *conversion) constant(m dialect.Meaning) string {
 	}
 	return fmt.Sprint(n)
 }
+
+// hostFile is bash for the path of a file with a line for each task.
+func (c *conversion) hostFile() string { return `"$` + c.nameFor(dialect.HostFile) + `"` }
 
 // taskHosts is a command that prints each host as often as the old scheduler would have.
 func (c *conversion) taskHosts() string {

@@ -77,9 +77,9 @@ func (c *conversion) nameFor(m dialect.Meaning) string {
 
 // listMeanings notes the variables that must change. Of two meanings the later is the narrower.
 func (c *conversion) listMeanings() {
-	for _, m := range slices.Sorted(maps.Keys(c.from.Spelling)) {
-		for _, name := range c.from.Spelling[m] {
-			if !c.Stays {
+	if !c.Stays {
+		for _, m := range slices.Sorted(maps.Keys(c.from.Spelling)) {
+			for _, name := range c.from.Spelling[m] {
 				c.variables.meanings[name] = m
 			}
 		}
@@ -170,7 +170,8 @@ func (c *conversion) convertMention(m script.Mention, setHere bool) (dialect.Fat
 		c.keepName(m.Name, meaning)
 		return dialect.Carried, "the opening lines set it"
 	case meaning >= dialect.Rank && !late:
-		return c.rename(m, c.standIn("BATCH_RANK", "0")), "outside a launcher's tasks it is 0"
+		c.rename(m, c.standIn("BATCH_RANK", "0"))
+		return dialect.Carried, "outside a launcher's tasks it is 0"
 	case meaning == dialect.ThisHost && m.Deferred:
 		meaning = dialect.RankHost
 	case meaning == dialect.TaskTotal && inOwnStep && k.Has(dialect.TaskCount, dialect.NodeCount, dialect.OnANode):
@@ -199,10 +200,9 @@ func (c *conversion) convertMention(m script.Mention, setHere bool) (dialect.Fat
 	return dialect.Carried, "it becomes " + name
 }
 
-func (c *conversion) rename(m script.Mention, name string) dialect.Fate {
+func (c *conversion) rename(m script.Mention, name string) {
 	c.variables.renames = append(c.variables.renames, diag.Edit{Span: m.Span, Text: name})
 	c.variables.renamed[m.Name] = name
-	return dialect.Carried
 }
 
 func (c *conversion) definitionOf(name string) int {

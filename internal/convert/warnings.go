@@ -7,6 +7,7 @@ import (
 	"berth/internal/check"
 	"berth/internal/diag"
 	"berth/internal/dialect"
+	"berth/internal/gpu"
 	"berth/internal/lazy"
 	"berth/internal/script"
 )
@@ -77,12 +78,12 @@ func (c *conversion) noteGPUVendor() {
 	}
 	const why = "%s software will not run on the %s GPUs of %s; it needs a build for them"
 	software, signs := "CUDA", cudaSigns
-	if vendor == "NVIDIA" {
+	if vendor == gpu.NVIDIA {
 		software, signs = "ROCm", rocmSigns
 	}
 	if m := signs().FindStringSubmatchIndex(c.file.Text); m != nil {
 		c.SayAt(diag.Span{Start: m[2], End: m[3]}, dialect.Unsolved, why, software, vendor, c.siteName())
-	} else if vendor != "NVIDIA" && !c.shows(rocmSigns) {
+	} else if vendor != gpu.NVIDIA && !c.shows(rocmSigns) {
 		c.Say("", dialect.Noted, why, software, vendor, c.siteName())
 	}
 }
@@ -93,18 +94,18 @@ var (
 )
 
 // gpuVendor is that of the new job's nodes, or "".
-func (c *conversion) gpuVendor() string {
+func (c *conversion) gpuVendor() gpu.Vendor {
 	if c.job == nil {
 		return ""
 	}
 	switch node := c.job.Node; {
 	case amdModel().MatchString(node.GPUModel):
-		return "AMD"
+		return gpu.AMD
 	case nvidiaModel().MatchString(node.GPUModel):
-		return "NVIDIA"
+		return gpu.NVIDIA
 	case node.LaidOut():
 		if m, err := node.Machine(); err == nil {
-			return head(m.GPUs).Vendor
+			return gpu.Vendor(head(m.GPUs).Vendor)
 		}
 	}
 	return ""

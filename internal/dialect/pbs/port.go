@@ -211,7 +211,7 @@ func express(s *dialect.Sense, _ dialect.Facts) []string {
 	if s.Stays || s.Isolated {
 		return nil
 	}
-	return []string{"PATH=${PBS_O_PATH:-$PATH} # which -V leaves out"}
+	return []string{"PATH=" + ways.Path + " # which -V leaves out"}
 }
 
 func value(m dialect.Meaning, s dialect.Shape) string {
