@@ -3,6 +3,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"berth/internal/diag"
 	"berth/internal/output"
 	"berth/internal/proc"
+	"berth/internal/stage"
 	"berth/internal/wire"
 )
 
@@ -45,9 +47,28 @@ type agent struct {
 	mps      *mps   // or nil
 	group    *group // or nil
 	window   *window
+	id       string
+	oomKills func() int
+
+	made       []string       // folders on this node
+	scratch    *stage.Scratch // or nil
+	scratchDir string         // where nothing is staged, or ""
+	unsaved    sync.Map       // of errors
+
+	vigil      wire.Vigil
+	heartbeats string // a folder, or ""
+	meter      *meter
+	blind      sync.Once
+	noting     sync.Mutex
 
 	running   sync.WaitGroup
-	stopping  context.Context // done when processes must end
+	processes sync.Map        // by key
+	lastCall  chan struct{}   // closed when processes are to save their work
+	ending    context.Context // done at that, or when stopping is
+	callLast  func()
+	within    atomic.Pointer[time.Duration] // the grace period, if the coordinator has cut it
+	copying   context.Context               // done when results may not be copied any more
+	stopping  context.Context               // done when processes must end
 	stop      func()
 	hurrying  context.Context // done when they get no more grace
 	hurry     func()
@@ -57,9 +78,13 @@ type agent struct {
 // Run serves a coordinator until it says to stop, contact is lost, or a signal comes. It then ends
 // all its processes by itself. It must be started by [Keep].
 func Run(o Options) (err error) {
-	a := &agent{Options: o, window: newWindow()}
+	a := &agent{Options: o, window: newWindow(), lastCall: make(chan struct{})}
 	a.stopping, a.stop = context.WithCancel(context.Background())
 	a.hurrying, a.hurry = context.WithCancel(context.Background())
+	a.copying = after(a.hurrying, proc.KillWait)
+	var end func()
+	a.ending, end = context.WithCancel(a.stopping)
+	a.callLast = sync.OnceFunc(func() { close(a.lastCall); end() })
 	defer a.hurry()
 	defer a.stop()
 
@@ -85,6 +110,17 @@ func Run(o Options) (err error) {
 	}})
 	return a.serve()
 }
+
+// after returns a context that ends some time after another.
+func after(ctx context.Context, d time.Duration) context.Context {
+	later, cancel := context.WithCancelCause(context.Background())
+	context.AfterFunc(ctx, func() { time.AfterFunc(d, func() { cancel(errors.New("berth was told to hurry")) }) })
+	return later
+}
+
+func (a *agent) grace() time.Duration { return *cmp.Or(a.within.Load(), &a.Grace) }
+
+func (a *agent) warn(warning string) { a.conn.Send(wire.Message{Warning: warning}) }
 
 func (a *agent) connect() (io.ReadWriteCloser, error) {
 	if a.Ticket == "" {
@@ -119,6 +155,11 @@ func (a *agent) serve() error {
 		a.conn.Send(wire.Message{Leaving: "its agent was signalled to stop"})
 	}
 	a.finish()
+	if len(broken) > 0 { // so the coordinator may not have heard
+		for _, fault := range a.unsaved.Range {
+			fmt.Fprintf(os.Stderr, "berth: %s: %v\n", a.Node, fault)
+		}
+	}
 
 	// The coordinator hangs up first, so that nothing is lost on the way.
 	select {
@@ -133,7 +174,7 @@ func (a *agent) serve() error {
 	return nil
 }
 
-// listen passes messages on until the connection breaks. It obeys Stop and Shown itself, however busy the agent
+// listen passes messages on until the connection breaks. It obeys those that cannot wait itself, however busy the agent
 // is. Work that comes after that is dropped: at Bye, the coordinator takes back what has no result.
 func (a *agent) listen(work chan<- wire.Message) error {
 	for {
@@ -142,19 +183,27 @@ func (a *agent) listen(work chan<- wire.Message) error {
 			return err
 		}
 		for _, m := range batch {
-			if m.Shown > 0 {
+			switch {
+			case m.Shown > 0:
 				a.window.release(m.Shown)
-				continue
-			}
-			if m.Stop != nil {
+			case m.LastCall:
+				a.callLast()
+			case m.Stall != nil:
+				if p, runs := a.processes.LoadAndDelete(*m.Stall); runs {
+					p.(*process).stalled <- struct{}{}
+				}
+			case m.Stop != nil:
+				if m.Stop.Within > 0 {
+					a.within.Store(&m.Stop.Within)
+				}
 				if a.stop(); m.Stop.Hurry {
 					a.hurry()
 				}
-				continue
-			}
-			select {
-			case work <- m:
-			case <-a.stopping.Done():
+			default:
+				select {
+				case work <- m:
+				case <-a.stopping.Done():
+				}
 			}
 		}
 	}
@@ -177,7 +226,7 @@ func (a *agent) handle(m wire.Message) {
 
 // finish waits for the processes, which are ending, and says goodbye.
 func (a *agent) finish() {
-	graceEnds := time.Now().Add(a.Grace)
+	graceEnds := time.Now().Add(a.grace())
 	reported := make(chan struct{})
 	go func() {
 		a.running.Wait()
@@ -188,19 +237,24 @@ func (a *agent) finish() {
 	}()
 	select {
 	case <-reported:
-	case <-time.After(a.Grace + proc.KillWait/2): // a file system may hang
+	case <-time.After(a.grace() + proc.KillWait/2): // a file system may hang
 	}
 	if a.mps != nil {
 		a.mps.quit(a.hurrying, a.supervisor)
 	}
 	a.supervisor.EndAll(time.Until(graceEnds), a.hurrying.Done())
-	select {
-	case <-reported:
-	case <-time.After(proc.KillWait):
+	for waiting := true; waiting; {
+		copying := a.scratch.Busy() // which gives up by itself on a file system that hangs
+		select {
+		case <-reported:
+			waiting = false
+		case <-time.After(proc.KillWait):
+			waiting = copying || a.scratch.Busy()
+		}
 	}
 	if a.mps != nil {
 		_ = os.RemoveAll(a.mps.dir) // it is small, and in a temporary folder
 	}
-	a.group.removeScratch()
+	a.clearScratch()
 	a.conn.Send(wire.Message{Bye: true})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -19,11 +20,13 @@ var buffers = sync.Pool{New: func() any { return new([output.MaxChunk]byte) }}
 
 // capture moves one process's output from its pipes to disk.
 type capture struct {
-	agent *agent
-	spec  *wire.Spec
-	pipes []*os.File
-	pumps sync.WaitGroup
-	ended chan struct{} // closed when the process has
+	agent    *agent
+	spec     *wire.Spec
+	pipes    []*os.File
+	pumps    sync.WaitGroup
+	ended    chan struct{} // closed when the process has
+	printed  atomic.Int64
+	heldBack atomic.Int32 // by whoever reads the output, which is no stall
 
 	mu   sync.Mutex
 	file *os.File // if the process has one of its own
@@ -104,11 +107,14 @@ func (c *capture) drain() {
 }
 
 func (c *capture) write(stream output.Stream, data []byte) {
+	c.printed.Add(int64(len(data)))
 	if m := c.spec.Member; m != nil {
 		if data = bytes.Clone(data); m.Secret != "" {
 			data = bytes.ReplaceAll(data, []byte(m.Secret), []byte("..."))
 		}
+		c.heldBack.Add(1)
 		c.agent.window.take(len(data), c.ended)
+		c.heldBack.Add(-1)
 		c.agent.conn.Send(wire.Message{Printed: &wire.Printed{Key: c.spec.Key, Stream: stream, Data: data}})
 	}
 	c.mu.Lock()

@@ -4,16 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net"
-	"net/url"
-	"os"
-	"path/filepath"
-	"strings"
-	"syscall"
 	"time"
 
-	"berth/internal/diag"
 	"berth/internal/wire"
 )
 
@@ -21,52 +14,20 @@ import (
 type group struct {
 	*wire.Group
 	beacon net.Listener
-	made   []string
+	ID     string
 }
 
 const reachLimit = 3 * time.Second
 
-func (a *agent) joinGroup(g *wire.Group, ready *wire.Ready) (err error) {
-	a.group, ready.Selector, ready.Interfaces = &group{Group: g}, a.node.GPUs, interfaces()
-	if g.Blind { // and so has nothing to say of the job's part
+func (a *agent) joinGroup(s *wire.Setup, ready *wire.Ready) (err error) {
+	a.group, ready.Selector, ready.Interfaces = &group{Group: s.Group, ID: s.ID}, a.node.GPUs, interfaces()
+	if s.Group.Blind { // and so has nothing to say of the job's part
 		a.node.Warnings = nil
 	}
-	if g.Scratch == nil {
-		return nil
-	}
-	// Nodes may be given the same place, so each has a name of its own there.
-	if ready.Scratch, err = a.makeScratch("berth-"+g.ID+"-"+url.PathEscape(a.Node), g.Scratch...); err == nil {
-		ready.Sockets, err = a.makeScratch("berth-"+g.ID, append([]string{"/tmp"}, g.Scratch...)...)
+	if s.Group.Sockets {
+		ready.Sockets, _, err = a.makeScratch("berth-"+s.ID, append([]string{"/tmp"}, s.Scratch.Places...)...)
 	}
 	return err
-}
-
-// makeScratch uses the first of the places that can be written to.
-func (a *agent) makeScratch(name string, places ...string) (string, error) {
-	var faults []string
-	for _, place := range places {
-		if place = os.Expand(place, a.node.env.Get); place == "" {
-			continue
-		}
-		dir, _ := filepath.Abs(filepath.Join(place, name)) // the agent has entered its folder
-		err := os.Mkdir(dir, 0o700)
-		// One machine may stand for several nodes.
-		if info, _ := os.Lstat(dir); err == nil || errors.Is(err, fs.ErrExist) && info != nil && info.IsDir() && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() {
-			a.group.made = append(a.group.made, dir)
-			bequeath(dir)
-			return dir, nil
-		}
-		faults = append(faults, fmt.Sprintf("%s (%v)", place, diag.Cause(err)))
-	}
-	return "", fmt.Errorf("cannot make a scratch folder in %s; choose a place with --scratch", strings.Join(faults, ", "))
-}
-
-func (g *group) removeScratch() {
-	if g != nil {
-		for _, dir := range g.made {
-			_ = os.RemoveAll(dir) // what stays is the site's to clear
-		}
-	}
 }
 
 func interfaces() (found []wire.Interface) {
@@ -85,6 +46,12 @@ func interfaces() (found []wire.Interface) {
 func (a *agent) answer(ask *wire.Ask) *wire.Answer {
 	var answer wire.Answer
 	var err error
+	if ask.Stage {
+		if answer.Staged, err = a.scratch.Prepare(); err != nil {
+			answer.Trouble = err.Error()
+		}
+		return &answer
+	}
 	answer.Ports = make([]int, ask.Ports)
 	for i := 0; i < ask.Ports && err == nil; i++ {
 		answer.Ports[i], err = a.ports.take()

@@ -11,6 +11,7 @@ import (
 
 	"berth/internal/environ"
 	"berth/internal/proc"
+	"berth/internal/stage"
 )
 
 // pulseFD is where an agent writes to its keeper. Each note ends in a zero byte, and is a folder to remove at the end or,
@@ -51,7 +52,9 @@ func Keep(argv []string, o Options) (int, error) {
 	defer func() {
 		supervisor.EndAll(o.Grace, nil)
 		for _, dir := range folders {
-			_ = os.RemoveAll(dir) // the agent has, unless it was killed
+			for _, fault := range stage.Rescue(dir) { // the agent has, unless it was killed
+				fmt.Fprintf(os.Stderr, "berth: %s: %v\n", o.Node, fault)
+			}
 		}
 	}()
 
@@ -84,7 +87,7 @@ func Keep(argv []string, o Options) (int, error) {
 	return 0, fmt.Errorf("the agent was frozen for %s, so it and its tasks were stopped", o.LostAfter)
 }
 
-// bequeath has the keeper remove a folder, should this agent not get to.
+// bequeath has the keeper save what it must of a folder and remove it, should this agent not get to.
 func bequeath(dir string) { _, _ = syscall.Write(pulseFD, []byte(dir+"\x00")) }
 
 // beat tells the keeper for ever that this agent is not frozen.

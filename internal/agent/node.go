@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -23,6 +24,9 @@ const (
 	slotVar = "BERTH_SLOT"
 	portVar = "BERTH_PORT"
 	memVar  = "BERTH_MEM_MIB"
+
+	startVar     = "BERTH_START_DIR"
+	heartbeatVar = "BERTH_HEARTBEAT"
 )
 
 // mpiDefaults keep a task's own mpirun inside its slot. Open MPI would bind every task's ranks to the
@@ -79,17 +83,26 @@ func (a *agent) setUp(s *wire.Setup) (err error) {
 	}
 	a.output, a.programs, a.ports = output.NewWriter(s.OutputFile), newPrograms(env.Get("PATH")), newPorts()
 	a.results = newResults(a, s.Settle)
+	ready.Devices = found.GPUs.Identities()
+	ready.Share, ready.Mem, ready.Notes = *found.Share, found.Memory(s.Grant), found.Notes()
 
-	if s.Group != nil {
-		if err := a.joinGroup(s.Group, ready); err != nil {
-			return err
-		}
+	a.id, a.vigil, a.meter = s.ID, s.Vigil, a.newMeter()
+	a.oomKills = proc.OOMKills(cmp.Or(env.Get(probe.RootVariable), "/"), s.Group != nil && s.Group.Blind)
+	if s.Scratch != nil {
+		err = a.openScratch(s.Scratch, ready)
+	}
+	if s.Vigil.Heartbeats && err == nil {
+		a.heartbeats, _, err = a.makeScratch(a.ownName()+"-beats", "$TMPDIR", "/tmp", "/dev/shm")
+	}
+	if s.Group != nil && err == nil {
+		err = a.joinGroup(s, ready)
+	}
+	if err != nil {
+		return err
 	}
 	for _, warning := range found.Warnings {
 		a.conn.Send(wire.Message{Warning: warning})
 	}
-	ready.Devices = found.GPUs.Identities()
-	ready.Share, ready.Mem, ready.Notes = *found.Share, found.Memory(s.Grant), found.Notes()
 	a.conn.Send(wire.Message{Ready: ready})
 	return nil
 }

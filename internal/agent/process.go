@@ -1,15 +1,20 @@
 package agent
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
 
+	"berth/internal/environ"
 	"berth/internal/output"
 	"berth/internal/proc"
+	"berth/internal/stage"
 	"berth/internal/wire"
 )
 
@@ -19,63 +24,128 @@ const linger = time.Second
 
 var devNull = sync.OnceValues(func() (*os.File, error) { return os.Open(os.DevNull) })
 
+// A process is a spec on its way to its result.
+type process struct {
+	*wire.Spec
+	result  *wire.Result
+	capture *capture
+	door    *net.UnixListener // a guest's, or nil
+	stalled chan struct{}     // takes the coordinator's word that it is to be stopped for that
+
+	folder    *stage.Folder // or nil
+	dir       string        // where it starts, or ""
+	added     []string      // variables that overrule all others
+	private   string        // its scratch where nothing is staged, or ""
+	heartbeat string        // or ""
+}
+
+// gpus are those whose use is a sign of its life. A guest picks its own, so for it any of the node's counts.
+func (a *agent) gpus(p *process) []int {
+	if p.Member != nil && (p.Member.Guest != nil || p.Slot.GPUs == nil) {
+		return a.node.Share.AllGPUs()
+	}
+	return p.Slot.GPUs
+}
+
 // run takes one process from its start to its result.
 func (a *agent) run(spec *wire.Spec) {
-	result := &wire.Result{Key: spec.Key}
-	began := time.Now()
-	capture := a.newCapture(spec)
-	if err := a.execute(spec, capture, result); err != nil {
-		capture.write(output.Stderr, fmt.Appendf(nil, "berth: cannot run %s: %v\n", spec.Argv[0], err))
-		result.Exit = proc.FailureCode(err)
+	p := &process{Spec: spec, result: &wire.Result{Key: spec.Key}, capture: a.newCapture(spec), stalled: make(chan struct{}, 1)}
+	a.processes.Store(p.Key, p)
+	defer a.processes.Delete(p.Key)
+	err := a.openDoor(p)
+	if err == nil {
+		err = a.settleIn(p)
 	}
-	result.Wall = time.Since(began)
-	capture.drain()
-	a.conn.Send(wire.Message{Freed: &wire.Freed{Key: spec.Key, Failed: !result.Succeeded()}})
-	a.results.add(result, capture)
+	began, kills := time.Now(), a.oomKills()
+	switch {
+	case a.ending.Err() != nil || p.capture.err != nil:
+		p.result.Stopped = true
+	case err != nil:
+		p.result.Exit, p.result.Unstaged = 1, err.Error()
+	default:
+		if err := a.execute(p); err != nil {
+			p.capture.write(output.Stderr, fmt.Appendf(nil, "berth: cannot run %s: %v\n", spec.Argv[0], err))
+			p.result.Exit = proc.FailureCode(err)
+		}
+	}
+	p.result.Wall = time.Since(began)
+	p.result.OutOfMemory = p.result.Exit != 0 && a.oomKills() > kills
+	p.capture.drain()
+	a.moveOut(p)
+	a.conn.Send(wire.Message{Freed: &wire.Freed{Key: spec.Key, Failed: !p.result.Succeeded()}})
+	a.results.add(p.result, p.capture)
+}
+
+// attend looks after a running process until the function that it returns is called.
+func (a *agent) attend(p *process, members func() []int) (stop func()) {
+	ended, stop := context.WithCancel(context.Background())
+	if a.vigil.After > 0 {
+		go a.keepVigil(p, members, ended.Done())
+	}
+	if p.folder != nil && p.Stage.Out != nil {
+		go a.saveMeanwhile(ended, p)
+	}
+	return stop
+}
+
+// checkpointing is closed when the process is to be sent its signal, or is nil if it has none.
+func (a *agent) checkpointing(p *process) <-chan struct{} {
+	if p.Checkpoint == 0 {
+		return nil
+	}
+	return a.lastCall
 }
 
 // execute returns once the process and all its descendants have ended, or with an error if it never
 // started.
-func (a *agent) execute(spec *wire.Spec, capture *capture, result *wire.Result) error {
-	if a.stopping.Err() != nil || capture.err != nil {
-		result.Stopped = true
-		return nil
-	}
-	if spec.Member != nil && spec.Member.Guest != nil {
-		return a.host(spec, capture, result)
+func (a *agent) execute(p *process) error {
+	if p.door != nil {
+		return a.host(p)
 	}
 	port, err := a.ports.take()
 	if err != nil {
 		return err
 	}
 	defer a.ports.release(port)
-	family, err := a.start(spec, capture, port)
+	family, err := a.start(p, port)
 	if err != nil {
 		return err
 	}
+	defer a.attend(p, family.Members)()
 
-	if spec.Member != nil {
-		go a.watch(spec, family)
+	if p.Member != nil {
+		go a.watch(p.Spec, family)
 	}
 	var timeout <-chan struct{}
-	if spec.Timeout > 0 {
-		timeout = afterRunning(spec.Timeout, family.Exited())
+	if p.Timeout > 0 {
+		timeout = afterRunning(p.Timeout, family.Exited())
 	}
+	result := p.result
 	select {
 	case <-family.Exited():
-		if code, _ := family.Status(); code != 0 && spec.Member != nil {
-			a.conn.Send(wire.Message{Failing: &spec.Key})
+		if code, _ := family.Status(); code != 0 && p.Member != nil {
+			a.conn.Send(wire.Message{Failing: &p.Key})
 		}
 		if !family.Wait(linger, a.stopping.Done()) {
 			result.Leftovers, result.Stopped = true, a.stopping.Err() != nil
 		}
 	case <-timeout:
 		result.TimedOut = true
-	case <-a.stopping.Done():
+	case <-p.stalled:
+		result.Stalled = true
+	case <-a.checkpointing(p):
 		result.Stopped = true
+		family.Ask(p.Checkpoint)
+		family.Wait(a.Grace+linger, a.stopping.Done())
+	case <-a.stopping.Done():
+		result.Stalled = len(p.stalled) > 0 // the first of a group to end for it stops the others
+		result.Stopped = !result.Stalled
 	}
-	if result.Leftovers || result.TimedOut || result.Stopped {
-		family.End(a.Grace, a.hurrying.Done())
+	if result.Stalled {
+		a.examine(p, family.Members())
+	}
+	if result.Leftovers || result.TimedOut || result.Stalled || result.Stopped {
+		family.End(a.grace(), a.hurrying.Done())
 	}
 	code, signal := family.Status()
 	result.Exit, result.Signal = code, int(signal)
@@ -102,19 +172,17 @@ func afterRunning(limit time.Duration, cancel <-chan struct{}) <-chan struct{} {
 	return passed
 }
 
-func (a *agent) start(spec *wire.Spec, capture *capture, port int) (*proc.Family, error) {
+func (a *agent) start(p *process, port int) (*proc.Family, error) {
 	stdin, err := devNull()
 	if err != nil {
 		return nil, err
 	}
-	if spec.Member != nil && spec.Member.Scratch != "" {
-		if err := os.MkdirAll(spec.Member.Scratch, 0o700); err != nil {
-			return nil, err
-		}
+	command := proc.Command{Env: a.node.environment(p.Spec, port), Dir: p.dir, Binding: a.node.Binding(p.Slot.Slot), Files: []uintptr{stdin.Fd()}}
+	if p.added != nil {
+		command.Env = environ.Env(command.Env).With(p.added...)
 	}
-	command := proc.Command{Env: a.node.environment(spec, port), Binding: a.node.Binding(spec.Slot.Slot), Files: []uintptr{stdin.Fd()}}
 	for _, stream := range []output.Stream{output.Stdout, output.Stderr} {
-		fd, err := capture.open(stream)
+		fd, err := p.capture.open(stream)
 		if err != nil {
 			return nil, err
 		}
@@ -125,18 +193,21 @@ func (a *agent) start(spec *wire.Spec, capture *capture, port int) (*proc.Family
 		if command.Path, err = a.programs.find(argv[0]); err != nil {
 			return nil, err
 		}
+		if p.dir != "" && !strings.Contains(argv[0], "/") { // PATH may have a relative folder
+			command.Path = output.Under(a.scratch.Dir, command.Path)
+		}
 		command.Argv = argv
 		if family, err = a.supervisor.Start(command); err != nil {
 			a.programs.forget(argv[0])
 		}
 		return family, err
 	}
-	family, err := try(spec.Argv)
+	family, err := try(p.Argv)
 	switch {
-	case err != nil && spec.Fallback != nil:
-		return try(spec.Fallback)
+	case err != nil && p.Fallback != nil:
+		return try(p.Fallback)
 	case errors.Is(err, syscall.ENOEXEC): // a script with no #!, which execvp gives to sh
-		return try(append([]string{"/bin/sh", command.Path}, spec.Argv[1:]...))
+		return try(append([]string{"/bin/sh", command.Path}, p.Argv[1:]...))
 	}
 	return family, err
 }

@@ -44,14 +44,16 @@ func Replace(path string, data []byte) error {
 
 // Create makes a file that must be new.
 func Create(path string, data []byte, mode os.FileMode) error {
-	return write(path, data, nameAnew, func(temp *os.File) error { return cmp.Or(temp.Chmod(mode), temp.Sync()) })
+	return write(path, data, NameAnew, func(temp *os.File) error { return cmp.Or(temp.Chmod(mode), temp.Sync()) })
 }
 
-// nameAnew tries both ways not to replace a file, as a file system may lack either.
-func nameAnew(from, to string) error {
+// NameAnew renames a file unless the name is taken. It tries both ways to, as a file system may lack either.
+func NameAnew(from, to string) error {
 	err := unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE)
 	if err != nil && !errors.Is(err, os.ErrExist) {
-		return os.Link(from, to)
+		if err = os.Link(from, to); err == nil {
+			_ = os.Remove(from) // it has its name either way
+		}
 	}
 	return err
 }

@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -11,6 +13,7 @@ import (
 	"berth/internal/coord"
 	"berth/internal/diag"
 	"berth/internal/journal"
+	"berth/internal/notify"
 	"berth/internal/proc"
 	"berth/internal/sched"
 	"berth/internal/sched/ssh"
@@ -33,7 +36,11 @@ type coordinator struct {
 	hosts  string
 	dryRun bool
 
+	safeguards
+
 	limitSignals []os.Signal
+	askLimit     func(context.Context) time.Time // or nil
+	news         notify.News                     // for --notify
 }
 
 // addFlags takes the help of the two that differ.
@@ -45,7 +52,8 @@ func (c *coordinator) addFlags(flags *pflag.FlagSet, resume, dryRun string) {
 	flags.StringVar(&c.place.Dir, "dir", "", "keep the journal and output in `DIR` (default a new folder in "+coord.RunsDir+")")
 	flags.BoolVar(&c.place.Resume, "resume", false, resume)
 	flags.BoolVar(&c.place.TakeOver, "take-over", false, "resume even if the run's last coordinator may be alive")
-	flags.Var(durationFlag(&c.fleet.Grace, 0), "grace", "leave `DURATION` between SIGTERM and SIGKILL")
+	flags.Var(durationFlag(&c.fleet.Grace, 0), "grace", "leave `DURATION` between SIGTERM or the checkpoint signal, and SIGKILL")
+	c.addSafeguards(flags)
 	flags.StringVar(&c.hosts, "hosts", "", "run over ssh on a `LIST` of hosts such as a,b or gpu[1-4]")
 	c.wholeFlag(flags)
 	flags.StringVar(&c.fleet.Listen, "listen", "", "wait for agents at `ADDRESS`, :PORT or both (default any)")
@@ -68,7 +76,8 @@ func (c *coordinator) prepare(ctx context.Context, line string) (profile *site.P
 	}
 	c.fleet.Allocation, c.fleet.AgentCommand = alloc, []string{self(), "agent"}
 	c.place.Claim = journal.Claim{Time: time.Now(), Process: proc.Identify(os.Getpid()), Scheduler: alloc.Scheduler, Job: alloc.JobID, Restart: alloc.Restart}
-	return profile, nil
+	c.joinChain(&c.place.Claim)
+	return cmp.Or(profile, &site.Profile{}), nil
 }
 
 // ofElement keeps the runs of an array's elements apart.
@@ -106,6 +115,14 @@ func (c *coordinator) allocate(ctx context.Context, line string) (*sched.Allocat
 	if err != nil {
 		return nil, err
 	}
+	if alloc.JobID != "" {
+		c.askLimit = func(ctx context.Context) time.Time {
+			if now, err := scheduler.Allocation(ctx); err == nil {
+				return now.End
+			}
+			return time.Time{}
+		}
+	}
 	if c.hosts != "" {
 		if alloc, err = ssh.Allocation(alloc, c.hosts, c.env); err != nil {
 			return nil, fmt.Errorf("--hosts: %w", err)
@@ -123,12 +140,34 @@ func (c *coordinator) take(ctx context.Context) (*coord.Tenure, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.place.Resume && tenure.State.Epoch == 0 {
+	if (c.place.Resume || c.place.Claim.Continuation > 0) && tenure.State.Epoch == 0 {
 		c.Say("found no earlier run to resume, so this is a new one")
 	}
-	c.noteRun(c.fleet.Allocation, string(tenure.Folder.Under(c.fleet.Dir)))
+	c.news.Dir = string(tenure.Folder.Under(c.fleet.Dir))
+	c.noteRun(c.fleet.Allocation, c.news.Dir)
 	return tenure, nil
 }
+
+// announce sends the notifications of a command that returns err, unless another job is to go on with its work.
+func (c *coordinator) announce(ctx context.Context, what string, err error) error {
+	if c.notices == nil || c.dryRun || c.news.State == stoppedState && c.chainGoesOn() || c.news.State == repeatedState {
+		return err
+	}
+	if alloc := c.fleet.Allocation; alloc != nil && alloc.JobID != "" {
+		c.news.Job, what = alloc.JobID, what+" in job "+alloc.JobID
+	}
+	c.news.Text = strings.TrimSpace(what + ": " + c.news.Text)
+	if alloc := c.fleet.Allocation; alloc != nil && time.Until(alloc.End) > 0 { // so the job is not killed for it
+		var cancel func()
+		ctx, cancel = context.WithTimeout(ctx, max(time.Until(alloc.End)-2*time.Second, time.Second))
+		defer cancel()
+	}
+	c.notify(ctx, c.notices, c.news, err)
+	return err
+}
+
+// The states of a notification beside succeeded and failed. One of work that an earlier job has finished is not sent again.
+const stoppedState, repeatedState = "stopped", "repeated"
 
 // shownOutput is where processes' standard output is shown, or nil.
 func (c *coordinator) shownOutput() *os.File {
@@ -156,6 +195,9 @@ func (c *coordinator) askNodes(ctx context.Context, tenure *coord.Tenure, ask fu
 	}
 	view := ui.NewRunView(c.Console, nil)
 	defer view.Close()
-	c.fleet.Warn = view.Warn
+	c.fleet.Warn, c.fleet.Say = view.Warn, view.Say
 	return ask(ctx, tenure)
 }
+
+func (c *coordinator) joinChain(*journal.Claim) {}
+func (c *coordinator) chainGoesOn() bool        { return false }

@@ -3,7 +3,6 @@ package cli
 import (
 	"encoding/gob"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -45,7 +44,7 @@ func (e *execution) visit(seat job.Seat, argv []string) error {
 		e.Error(err)
 		return exitUsage
 	}
-	family, err := startProgram(argv, env)
+	family, err := startProgram(argv, env, w.Dir)
 	if err != nil {
 		e.Error(fmt.Errorf("cannot run %s: %w", argv[0], err))
 		result.Exit = proc.FailureCode(err)
@@ -54,7 +53,11 @@ func (e *execution) visit(seat job.Seat, argv []string) error {
 
 	dismissed := make(chan struct{})
 	go func() {
-		_, _ = io.Copy(io.Discard, conn)
+		for signal := make([]byte, 1); ; family.Ask(syscall.Signal(signal[0])) {
+			if _, err := conn.Read(signal); err != nil {
+				break
+			}
+		}
 		close(dismissed)
 	}()
 	for waiting := true; waiting; {
@@ -82,8 +85,11 @@ func (e *execution) visit(seat job.Seat, argv []string) error {
 }
 
 // startProgram leaves it this process's other descriptors, as some launchers talk to a rank through one.
-func startProgram(argv []string, env environ.Env) (*proc.Family, error) {
+func startProgram(argv []string, env environ.Env, dir string) (*proc.Family, error) {
 	supervisor, err := proc.NewSupervisor()
+	if err == nil && dir != "" {
+		err = os.Chdir(dir)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -24,6 +24,24 @@ func (p *parsed) Set(text string) error {
 	return p.parse(text)
 }
 
+// repeated is like parsed, for a flag that may be given several times.
+type repeated struct {
+	texts []string
+	parse func(string) error
+}
+
+func (r *repeated) String() string { return "" }
+func (r *repeated) Type() string   { return "value" }
+
+func (r *repeated) Set(text string) error {
+	r.texts = append(r.texts, text)
+	return r.parse(text)
+}
+
+func listFlag(list *[]string) *repeated {
+	return &repeated{parse: func(text string) error { *list = append(*list, text); return nil }}
+}
+
 // durationFlag fills d, which holds the default, with a duration of at least least.
 func durationFlag(d *time.Duration, least time.Duration) *parsed {
 	p := &parsed{parse: func(text string) (err error) {

@@ -28,15 +28,15 @@ import (
 	"berth/internal/shell"
 	"berth/internal/site"
 	"berth/internal/submit"
+	"berth/internal/task"
 	"berth/internal/ui"
 )
 
 // launch is one call of berth launch.
 type launch struct {
 	coordinator
-	group   group.Group
-	scratch string
-	label   bool
+	group group.Group
+	label bool
 }
 
 func (a *app) launchCommand() *cobra.Command {
@@ -56,7 +56,7 @@ Starts a copy of the command for each GPU, or a framework's daemons and one copy
 stopped, and berth ends with its exit code. A program that drives several GPUs itself needs only berth submit.`,
 		RunE: func(cmd *cobra.Command, argv []string) error {
 			r.Command = argv
-			return l.run(cmd.Context())
+			return l.announce(cmd.Context(), submit.Work{Argv: argv}.Name(), l.run(cmd.Context()))
 		},
 	}
 	flags := cmd.Flags()
@@ -101,25 +101,29 @@ func (l *launch) addFrameworkFlags(flags *pflag.FlagSet) {
 		return nil
 	}}, "launcher", "start MPI with this `PROGRAM` and any options, such as mpirun or 'srun --mpi=pmi2'")
 	flags.StringVar(&l.group.Interface, "interface", "", "meet on the network interface with this `NAME` (default the fastest that all nodes reach)")
-	flags.StringVar(&l.scratch, "scratch", "", "make workers' folders in `DIR` on each node (default the site's place, or $TMPDIR)")
 	flags.Var(durationFlag(&r.StartLimit, time.Second), "start-timeout", "give a daemon `DURATION` to become ready")
 	flags.Var(durationFlag(&r.Idle, 0), "idle-timeout", "end a notebook that has been idle for `DURATION`, or with 0s never")
 }
 
-func (l *launch) run(ctx context.Context) error {
+func (l *launch) run(ctx context.Context) (err error) {
 	r := &l.group.Request
 	if !slices.Contains([]string{"show", "keep", "none"}, l.output) {
 		return diag.Errorf("--output %s is not show, keep or none", l.output).Hint("berth logs --task 1 prints the first rank's alone")
 	}
-	if err := r.Vet(); err != nil {
+	if err := cmp.Or(r.Vet(), l.vetSafeguards()); err != nil {
 		return err
+	}
+	if l.stage.Any() {
+		if l.group.Staging, err = task.NewStaging(l.stage, group.StageNames...); err != nil {
+			return err
+		}
 	}
 	again := append([]string{l.program}, os.Args[1:]...)
 	profile, err := l.prepare(ctx, shell.Join(again))
 	if err != nil {
 		return err
 	}
-	l.complete(ctx, cmp.Or(profile, &site.Profile{}))
+	l.complete(ctx, profile)
 	if l.dryRun {
 		return l.plan(ctx)
 	}
@@ -138,9 +142,8 @@ func (l *launch) complete(ctx context.Context, p *site.Profile) {
 	if r.Launcher == nil && p.Launcher != "" && alloc.JobID != "" && alloc.Scheduler == p.Scheduler {
 		r.Launcher = strings.Fields(p.Launcher)
 	}
-	if g.Scratch = []string{p.Scratch, "$PBS_JOBFS", "$SLURM_TMPDIR", "$TMPDIR", "/tmp"}; l.scratch != "" {
-		g.Scratch = []string{l.scratch}
-	}
+	l.setSafeguards(p, r.Traits().Scratch)
+	l.planStaging(g.Staging)
 	g.Fleet.SharesGPUs, g.Discard, g.Judge = r.Each.GPUs.IsShare() || r.Traits().Crowds, l.output == "none", l.jobJudge(ctx)
 
 	source := []string{"launch"}
@@ -166,8 +169,15 @@ func (l *launch) execute(ctx context.Context) error {
 	folder := tenure.Folder
 	if totals := tenure.State.Totals(); totals.Succeeded > 0 {
 		last, _ := folder.ReadClaim(tenure.State.Epoch)
-		if tenure.Abandon(); totals.Succeeded < totals.Tasks || last.Source != l.place.Claim.Source {
+		if totals.Succeeded < totals.Tasks || last.Source != l.place.Claim.Source {
+			tenure.Abandon()
 			return diag.Errorf("%s holds a run of another command, or with other ranks", folder).Hint("choose another --dir")
+		}
+		if l.news.Text = "the group has already succeeded"; l.place.Claim.Repeats() { // so that a second such call in the script finds its own
+			l.news.State = repeatedState
+			tenure.PassOver(l.fleet.Dir, nil)
+		} else {
+			tenure.Abandon()
 		}
 		l.Say("nothing to do: the group in %s has already succeeded", folder)
 		return l.report(folder, group.Outcome{})
@@ -176,8 +186,9 @@ func (l *launch) execute(ctx context.Context) error {
 	if alloc := l.fleet.Allocation; alloc.JobID != "" && alloc.Element == "" {
 		reach = alloc.JobID
 	}
+	ctx = l.watchDeadline(ctx)
 	view := ui.NewGroupView(l.Console, l.shownOutput(), l.label, shell.Join([]string{"berth", "connect", reach}))
-	l.group.Hurry, l.group.Watcher, l.fleet.Warn = hurry, view, view.Warn
+	l.group.Hurry, l.group.Watcher, l.fleet.Warn, l.fleet.Say = hurry, view, view.Warn, view.Say
 	outcome, err := l.group.Run(ctx, tenure)
 	release()
 	view.Close()
@@ -191,15 +202,18 @@ func (l *launch) report(folder journal.Folder, o group.Outcome) error {
 	var code exitCode
 	switch f := o.Failure; {
 	case f != nil:
-		code = exitCode(f.Code)
+		if code, l.news.Text = exitCode(f.Code), f.String(); f.Who == f.Node {
+			l.news.State = stoppedState
+		}
 		if l.GroupFailure(f); f.Task > 0 && !l.group.Discard {
 			l.Hint("read all its output with: %s --task %d", shell.Join([]string{l.program, "logs", string(folder)}), f.Task)
 		}
 	case o.Stopped != nil:
-		code = exitStopped
+		code, l.news.State, l.news.Text = exitStopped, stoppedState, "stopped early: "+o.Stopped.Error()
 		l.Error(fmt.Errorf("stopped early: %w", o.Stopped))
 	case o.Copies > 0:
-		l.Say("the group succeeded in %s", job.FormatDuration(o.Elapsed))
+		l.news.Text = "the group succeeded in " + job.FormatDuration(o.Elapsed)
+		l.Say("%s", l.news.Text)
 	}
 	if l.json {
 		if err := l.JSON(map[string]any{"dir": folder, "copies": o.Copies, "restarts": o.Restarts, "exit_code": code, "failure": o.Failure}); err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -11,6 +12,7 @@ import (
 	"berth/internal/diag"
 	"berth/internal/job"
 	"berth/internal/journal"
+	"berth/internal/ledger"
 	"berth/internal/sched"
 	"berth/internal/shell"
 	"berth/internal/task"
@@ -47,7 +49,7 @@ it was stopped with work left.`,
 			if err := r.source.parse(cmd, args, a.stdin); err != nil {
 				return err
 			}
-			return r.run(cmd.Context())
+			return r.announce(cmd.Context(), r.source.name(), r.run(cmd.Context()))
 		},
 	}
 	flags := cmd.Flags()
@@ -59,6 +61,10 @@ it was stopped with work left.`,
 	flags.VarP(countFlag(&r.sweep.Jobs, 1), "jobs", "j", "run up to `N` tasks at once on a node (default one for each GPU, or else each core)")
 	flags.Var(countFlag(&r.sweep.Retries, 0), "retries", "try a failed task up to `N` more times")
 	flags.Var(durationFlag(&r.sweep.Timeout, 0), "timeout", "stop and fail an attempt after `DURATION`, such as 90s or 1h30m")
+	flags.Var(durationFlag(&r.sweep.TaskTime, time.Millisecond), "task-time", "start no task with less than `DURATION` left (default what tasks have been taking)")
+	suspect := countFlag(&r.sweep.Suspect, 0)
+	r.sweep.Suspect, suspect.text = 3, "3"
+	flags.Var(suspect, "suspect-after", "doubt a GPU or a node on which `N` tasks fail in a row, or with 0 never")
 	flags.BoolVar(&r.sweep.FailFast, "fail-fast", false, "stop everything at the first task that fails for good")
 	flags.StringVar(&r.output, "output", "show", "`MODE`: show, keep, none, or a pattern for files such as 'logs/{id}.log'")
 	r.addFlags(flags, "run only what has not succeeded in --dir, or in the newest run of these tasks", "show the commands and their slots, and run nothing")
@@ -69,9 +75,13 @@ func (r *run) run(ctx context.Context) (err error) {
 	if err := r.load(); err != nil {
 		return err
 	}
-	if _, err := r.prepare(ctx, r.source.commandLine(r.program, "")); err != nil {
+	profile, err := r.prepare(ctx, r.source.commandLine(r.program, ""))
+	if err != nil {
 		return err
 	}
+	r.setSafeguards(profile, false)
+	r.planStaging(r.sweep.Tasks.Staging)
+	r.sweep.Continued = r.place.Claim.Continuation > 0
 	r.place.Name, r.place.Claim.Values = r.source.name(), r.source.valuesKey()
 	r.place.Claim.Source = ofElement(r.source.key(r.sweep.Dir), r.sweep.Allocation.Element)
 	if r.dryRun {
@@ -93,14 +103,17 @@ func (r *run) load() (err error) {
 		}
 		r.source.Output = r.output
 	}
-	r.source.Launchers = launchers
+	if err := r.vetSafeguards(); err != nil {
+		return err
+	}
+	r.source.Launchers, r.source.Stage = launchers, r.stage
 	if r.sweep.Tasks, err = task.Load(r.source.Source); err != nil {
 		return err
 	}
 	for _, warning := range r.sweep.Tasks.Warnings {
 		r.Warn(warning)
 	}
-	if path := r.sweep.Tasks.OutputPath(r.sweep.Tasks.Tasks[0], 1, 1, sched.ThisHost()); !r.place.Resume && !r.place.TakeOver && sched.IsFile(path) {
+	if path := r.sweep.Tasks.OutputPath(r.sweep.Tasks.Tasks[0], 1, 1, sched.ThisHost()); !r.place.Resume && !r.place.TakeOver && !r.env.Has(ledger.ContinuationVariable) && sched.IsFile(path) {
 		r.Warn(fmt.Sprintf("%s exists, and --output replaces such files", path))
 	}
 	return checkWritable(r.sweep.Tasks.OutputDir())
@@ -118,8 +131,9 @@ func (r *run) execute(ctx context.Context) error {
 		release()
 		return err
 	}
+	ctx = r.watchDeadline(ctx)
 	view := ui.NewRunView(r.Console, r.shownOutput())
-	r.sweep.Hurry, r.sweep.Watcher, r.sweep.Warn = hurry, view, view.Warn
+	r.sweep.Hurry, r.sweep.Watcher, r.sweep.Warn, r.sweep.Say = hurry, view, view.Warn, view.Say
 	outcome, err := r.sweep.Run(ctx, tenure)
 	release()
 	view.Close()
@@ -134,8 +148,17 @@ func (r *run) report(folder journal.Folder, outcome coord.Outcome) error {
 	if r.sweep.Discard {
 		logs = ""
 	}
-	r.Summary(outcome, logs, r.source.commandLine(r.program, folder))
+	resume := r.source.commandLine(r.program, folder)
+	if outcome.Stopped != nil && r.chainGoesOn() {
+		resume = ""
+	}
+	r.Summary(outcome, logs, resume)
 	totals := outcome.State.Totals()
+	if r.news.Text, r.news.Tasks = ui.Tally(outcome), &totals; outcome.Stopped != nil {
+		r.news.Text += "; stopped early: " + outcome.Stopped.Error()
+	} else if outcome.Ran == 0 && r.place.Claim.Repeats() {
+		r.news.State = repeatedState
+	}
 	var lost error
 	if r.json {
 		if lost = r.JSON(runTotals{string(folder), totals}); lost != nil {
@@ -144,6 +167,7 @@ func (r *run) report(folder journal.Folder, outcome coord.Outcome) error {
 	}
 	switch {
 	case outcome.Stopped != nil && !errors.Is(outcome.Stopped, coord.ErrFailFast):
+		r.news.State = stoppedState
 		return exitStopped
 	case totals.Succeeded < totals.Tasks, lost != nil:
 		return exitFailed

@@ -15,12 +15,12 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/sys/unix"
 
 	"berth/internal/diag"
 	"berth/internal/journal"
 	"berth/internal/lazy"
 	"berth/internal/shell"
+	"berth/internal/stage"
 	"berth/internal/task"
 	"berth/internal/ui"
 )
@@ -167,8 +167,12 @@ func (s *source) commandLine(program string, folder journal.Folder) string {
 		words, replaced = append(words, "--resume", "--dir", string(folder)), []string{"resume", "dir", "take-over"}
 	}
 	s.flags.Visit(func(f *pflag.Flag) {
-		switch {
+		switch list, isList := f.Value.(*repeated); {
 		case slices.Contains(replaced, f.Name):
+		case isList:
+			for _, text := range list.texts {
+				words = append(words, "--"+f.Name, text)
+			}
 		case f.Value.Type() != "bool":
 			words = append(words, "--"+f.Name, f.Value.String())
 		case f.Value.String() == "true":
@@ -189,14 +193,8 @@ func (s *source) commandLine(program string, folder journal.Folder) string {
 
 // checkWritable refuses a folder for output files that cannot be written to, or made.
 func checkWritable(dir string) error {
-	if dir == "" {
-		return nil
-	}
-	err := unix.Access(dir+"/.", unix.W_OK)
-	if parent := filepath.Dir(dir); errors.Is(err, fs.ErrNotExist) && parent != dir {
-		return checkWritable(parent)
-	} else if err != nil {
-		return diag.Errorf("--output: cannot write to %s: %w", dir, err).Hint("choose another folder for the output files")
+	if err := stage.Writable(dir); dir != "" && err != nil {
+		return diag.Errorf("--output: cannot write to %w", err).Hint("choose another folder for the output files")
 	}
 	return nil
 }

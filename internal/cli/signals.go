@@ -3,20 +3,24 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"berth/internal/coord"
 )
 
-// catchStops returns a context that ends at the first signal to stop, and a channel that is closed at
+// catchStops returns a context that ends at the first signal to stop or of the time limit, and a channel that is closed at
 // a second Ctrl-C. Schedulers repeat SIGTERM, so that never cuts the grace period short. After
 // release, the signals end berth as usual.
-func catchStops(parent context.Context, more ...os.Signal) (_ context.Context, hurry <-chan struct{}, release func()) {
+func catchStops(parent context.Context, limit ...os.Signal) (_ context.Context, hurry <-chan struct{}, release func()) {
 	signals := make(chan os.Signal, 4)
-	signal.Notify(signals, append(more, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT)...)
+	signal.Notify(signals, append(limit, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT)...)
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
 		signal.Notify(signals, syscall.SIGHUP)
 	}
@@ -28,7 +32,11 @@ func catchStops(parent context.Context, more ...os.Signal) (_ context.Context, h
 			return
 		}
 		at := time.Now()
-		cancel(errors.New("berth got " + unix.SignalName(first.(syscall.Signal))))
+		why := errors.New("berth got " + unix.SignalName(first.(syscall.Signal)))
+		if slices.Contains(limit, first) {
+			why = fmt.Errorf("%w: %w", coord.ErrTimeLimit, why)
+		}
+		cancel(why)
 		for s := range signals {
 			// timeout(1) sends its signal twice in the same instant.
 			if s == syscall.SIGINT && time.Since(at) > 200*time.Millisecond {

@@ -126,6 +126,8 @@ func (sw Sweep) Plan(ctx context.Context, tenure *Tenure) (Plan, error) {
 		if _, err := s.prepare(ctx); err != nil {
 			return Plan{}, err
 		}
+	} else if err := s.vetStaging(); err != nil {
+		return Plan{}, err
 	}
 	plan := Plan{Beginning: s.beginning(tenure.State.LastID() > 0, 0, 0)}
 	for _, id := range s.ids {

@@ -5,13 +5,16 @@
 package coord
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -38,8 +41,21 @@ type FleetConfig struct {
 	Grace        time.Duration
 	Group        *wire.Group // or nil
 	wire.Pulse
-	// Warn may be called from any goroutine, and must not block.
-	Warn func(string)
+
+	Scratch     *wire.Scratch // or nil
+	Returns     bool          // something is staged out
+	Vigil       wire.Vigil
+	StopStalled bool      // and not only warn
+	Deadline    *Deadline // or nil
+	Checkpoints Checkpoints
+
+	// Warn and Say may be called from any goroutine, and must not block.
+	Warn, Say func(string)
+}
+
+// Checkpointing reports whether a process that is stopped half done has not worked for nothing.
+func (c *FleetConfig) Checkpointing() bool {
+	return c.Checkpoints.Signal != 0 || c.Checkpoints.Files != nil || c.Scratch != nil && c.Scratch.Plan != nil && c.Scratch.Plan.Every > 0
 }
 
 // Fleet is the agents of one epoch. Its methods are for one goroutine.
@@ -47,12 +63,22 @@ type Fleet struct {
 	FleetConfig
 	// Events tells of the agents. Each one's events come in order.
 	Events chan Event
+	// ID is random, and names what the epoch keeps on a node.
+	ID string
 
+	named    journal.Folder // as the user knows it
 	folder   journal.Folder // absolute
 	epoch    int
 	await    []proc.ID
 	listener *wire.Listener
 	closed   chan struct{}
+
+	began, runBegan, lastCall time.Time
+	left                      map[*Agent]bool // during Assemble
+	lastCopying               time.Time
+	copier                    string
+	remarks                   map[string]int
+	returned, checkpointed    bool
 
 	mu       sync.Mutex
 	expected map[string]sched.Node // those that have not said hello
@@ -90,6 +116,7 @@ func StartFleet(ctx context.Context, config FleetConfig, folder journal.Folder, 
 	f := &Fleet{
 		FleetConfig: config, Events: make(chan Event, 1024),
 		folder: folder.Under(config.Dir), epoch: epoch, await: await, closed: make(chan struct{}),
+		ID: strings.ToLower(rand.Text()[:16]), named: folder, began: time.Now(), runBegan: cmp.Or(folder.Began(), time.Now()), left: map[*Agent]bool{}, remarks: map[string]int{},
 		expected: map[string]sched.Node{}, holders: map[gpuOn]string{},
 	}
 	for _, node := range f.Allocation.Nodes {
@@ -140,7 +167,7 @@ func (f *Fleet) Assemble(ctx context.Context) (agents []*Agent, backlog []Event,
 			case e.Agent == nil:
 				f.Warn(fmt.Sprintf("%s cannot be used: %v", e.Node, e.Gone))
 			default:
-				backlog = append(backlog, e)
+				backlog, f.left[e.Agent] = append(backlog, e), f.left[e.Agent] || e.Gone != nil || e.Quiet
 			}
 		}
 	}
@@ -156,12 +183,14 @@ func (f *Fleet) Assemble(ctx context.Context) (agents []*Agent, backlog []Event,
 }
 
 // Stop tells every agent to end its processes and leave, and admits no more.
-func (f *Fleet) Stop(hurry bool) {
+func (f *Fleet) Stop(hurry bool) { f.tell(wire.Message{Stop: &wire.Stop{Hurry: hurry}}) }
+
+func (f *Fleet) tell(last wire.Message) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	clear(f.expected)
 	for _, a := range f.agents {
-		a.Send(wire.Message{Stop: &wire.Stop{Hurry: hurry}})
+		a.Send(last)
 	}
 }
 
@@ -234,9 +263,17 @@ var foreignRanks = []string{"PMI_*", "PMIX_RANK", "PMIX_NAMESPACE", "OMPI_COMM_W
 func (f *Fleet) setup(node sched.Node) *wire.Setup {
 	alloc := f.Allocation
 	s := &wire.Setup{
-		Dir: f.Dir, Env: alloc.Env.Without(foreignRanks...), Grant: node.Grant, NodeVariables: alloc.NodeVariables,
+		ID: f.ID, Vigil: f.Vigil, Dir: f.Dir, Env: alloc.Env.Without(foreignRanks...), Grant: node.Grant, NodeVariables: alloc.NodeVariables,
 		Use: f.Use, SharesGPUs: f.SharesGPUs, MPS: f.MPS, Group: f.Group,
 		OutputFile: f.folder.Output(node.Name, f.epoch), Await: f.await, Settle: 10 * time.Millisecond,
+	}
+	if s.Vigil.Notes = f.folder.Stalls(node.Name, f.epoch); f.Scratch != nil {
+		s.Scratch = new(*f.Scratch)
+		if s.Scratch.Quota = cmp.Or(alloc.Scratch, s.Scratch.Quota); f.Scratch.Plan != nil {
+			plan := *f.Scratch.Plan
+			plan.Dir, plan.Receipts, plan.Age, plan.Together = f.Dir, f.folder.Receipts(node.Name, f.epoch), time.Since(f.runBegan), f.Group != nil
+			s.Scratch.Plan = &plan
+		}
 	}
 	if node.Name != alloc.Here {
 		s.NodeVariables = slices.Concat(s.NodeVariables, gpu.Variables)

@@ -60,12 +60,11 @@ func (s *sweep) loop(ctx context.Context, backlog []Event) {
 // commit starts what can start. The journal has each attempt before its agent does, so that no
 // attempt number is ever used twice.
 func (s *sweep) commit() {
-	for s.stopped == nil {
-		place, slot, ok := s.packer.Next()
-		if !ok {
-			break
+	if s.stopped == nil && s.tooLate() == nil {
+		s.reviewHardware()
+		if s.fill(); len(s.attempts) == 0 && s.triage.Relent() {
+			s.fill()
 		}
-		s.start(place, slot)
 	}
 	if err := s.log.Flush(); err != nil {
 		s.breakOff(CannotRecord(err))
@@ -79,9 +78,15 @@ func (s *sweep) commit() {
 	s.posted = s.posted[:0]
 }
 
-func (s *sweep) record(e journal.Event) {
+func (s *sweep) fill() {
+	for place, slot, ok := s.packer.Next(); ok; place, slot, ok = s.packer.Next() {
+		s.start(place, slot)
+	}
+}
+
+func (s *sweep) record(events ...journal.Event) {
 	if s.broken == nil {
-		s.log.Append(e)
+		s.log.Append(events...)
 	}
 }
 
@@ -94,6 +99,8 @@ func (s *sweep) start(place int, slot pack.Slot) {
 		Env:        []string{TaskVariable + "=" + strconv.Itoa(id), attemptVariable + "=" + strconv.Itoa(key.Attempt)},
 		Slot:       wire.Slot{Slot: slot.Slot, Index: slot.Index, Mem: slot.Mem},
 		Timeout:    s.Timeout,
+		Checkpoint: s.Checkpoints.Signal,
+		Stage:      s.order(place, key.Attempt, n.Name),
 		OutputPath: s.Tasks.OutputPath(t, id, key.Attempt, n.Name),
 		Discard:    s.Discard,
 	}
@@ -105,6 +112,7 @@ func (s *sweep) start(place int, slot pack.Slot) {
 		Kind: journal.Start, Task: id, Attempt: key.Attempt, Node: n.Name, Slot: &slot.Index, GPUs: gpus, CPUs: cpus, Path: spec.OutputPath,
 	})
 	s.attempts[key] = &attempt{place: place, node: n, slot: slot, began: time.Now()}
+	s.triage.Started(place, slot)
 	if n.outbox = append(n.outbox, wire.Message{Start: spec}); len(n.outbox) == 1 {
 		s.posted = append(s.posted, n)
 	}
@@ -138,12 +146,14 @@ func (s *sweep) handle(e Event) {
 			}
 		case m.Result != nil:
 			s.finish(m.Result)
-		case m.Warning != "":
-			s.Warn(n.Name + ": " + m.Warning)
+		case m.Silence != nil:
+			s.silent(m.Silence)
 		case m.Fault != "":
 			s.stop(diag.Errorf("%s: %s", n.Name, m.Fault).Hint("once that is put right, as by making room on a full disk, resume"))
 		case m.Leaving != "":
 			s.lose(n, m.Leaving)
+		default:
+			s.record(s.fleet.Heed(n.Name, m)...)
 		}
 	}
 }
@@ -161,8 +171,17 @@ func (s *sweep) finish(r *wire.Result) {
 		return // it has been given up on, and only a current attempt may be recorded
 	}
 	e := Finishing(r)
-	if r.TimedOut && !r.Stopped {
+	switch {
+	case r.Stopped:
+	case r.TimedOut:
 		e.Reason = "timed out after " + job.FormatDuration(s.Timeout)
+	case r.Stalled:
+		e.Reason = s.fleet.Stalled(a.node.Name)
+	case r.Succeeded():
+		s.durations.add(time.Since(a.began))
+	}
+	if e.Reason, a.blameless = Unsaved(e.Reason, r), r.OutOfMemory || r.Unsaved != ""; r.Unsaved != "" {
+		s.Warn(fmt.Sprintf("task %d: %s", r.Key.Task, r.Unsaved))
 	}
 	if r.Leftovers && !r.Stopped {
 		s.warnOnce("leftovers", func() string {
@@ -177,9 +196,16 @@ func (s *sweep) conclude(key output.Key, a *attempt, e journal.Event) {
 	delete(s.attempts, key)
 	s.free(a)
 	e.Kind, e.Task, e.Attempt = journal.Finish, key.Task, key.Attempt
-	if e.Again = e.State == journal.Unfinished; e.State == journal.Failed && s.retried[a.place] < s.Retries {
+	switch {
+	case e.State != journal.Failed:
+		e.Again = e.State == journal.Unfinished
+	case s.triage.Aside(a.slot):
+		e.Again = true
+	case s.retried[a.place] < s.Retries:
 		s.retried[a.place]++
 		e.Again = true
+	default:
+		s.given[a.place] = true
 	}
 	if e.Again {
 		s.packer.Add(a.place, s.needs(a.place))
@@ -189,7 +215,7 @@ func (s *sweep) conclude(key output.Key, a *attempt, e journal.Event) {
 	s.Watcher.Ended(Ending{
 		Key: key, Command: s.Tasks.Tasks[a.place].Command, Node: a.node.Name, State: e.State, Reason: e.Reason, Again: e.Again, Output: e.Output,
 	})
-	if e.State == journal.Failed && !e.Again && s.FailFast {
+	if s.blameHardware(a, e.State); e.State == journal.Failed && !e.Again && s.FailFast {
 		s.stop(ErrFailFast)
 	}
 }
@@ -219,7 +245,7 @@ func (s *sweep) reclaim(n *node) {
 func (s *sweep) stop(why error) {
 	if s.stopped == nil {
 		s.stopped = why
-		s.fleet.Stop(false)
+		s.record(s.fleet.StopFor(why)...)
 		s.Watcher.Stopping(why, s.running())
 	}
 }

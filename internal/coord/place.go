@@ -38,7 +38,7 @@ func (p Place) Find() (journal.Folder, error) {
 		}
 		return "", diag.Errorf("%s holds an earlier run", folder).Hint("add --resume to go on with it, or choose another --dir")
 	}
-	if !p.Resume && p.Claim.Restart == 0 {
+	if !p.Resume && !p.Claim.Repeats() {
 		return "", nil
 	}
 	runs := Runs(func(c journal.Claim) bool { return c.Source == p.Claim.Source })
@@ -56,18 +56,14 @@ func (p Place) Find() (journal.Folder, error) {
 	return runs[len(runs)-1], nil
 }
 
-// requeuedFrom reports whether the folder was last held by this job before it was requeued.
+// requeuedFrom reports whether the folder was last held by this job before it was requeued, or by one that it continues.
 func (p Place) requeuedFrom(folder journal.Folder) bool {
-	if p.Claim.Restart == 0 {
+	if !p.Claim.Repeats() {
 		return false
 	}
 	epoch, _ := folder.LastEpoch() // on an error it is 0, which has no claim
 	last, ok := folder.ReadClaim(epoch)
-	return ok && supersedes(p.Claim, last)
-}
-
-func supersedes(later, earlier journal.Claim) bool {
-	return later.Job != "" && later.Scheduler == earlier.Scheduler && later.Job == earlier.Job && later.Restart > earlier.Restart
+	return ok && p.Claim.Supersedes(last)
 }
 
 // Runs lists the folders in RunsDir whose first claim is wanted, oldest first.

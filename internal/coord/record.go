@@ -3,6 +3,7 @@ package coord
 import (
 	"math"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -30,10 +31,29 @@ func Finishing(r *wire.Result) journal.Event {
 		e.State = journal.Succeeded
 	case r.Stopped:
 		e.State, e.Reason = journal.Unfinished, "stopped"
-	default:
-		e.Reason = HowEnded(r.Exit, syscall.Signal(r.Signal))
+	case r.Unstaged != "":
+		e.Exit, e.Reason = nil, r.Unstaged
+	case r.Exit != 0:
+		e.Reason = Why(r)
 	}
 	return e
+}
+
+// Why words the end of a process whose exit code is not 0.
+func Why(r *wire.Result) string {
+	how := HowEnded(r.Exit, syscall.Signal(r.Signal))
+	switch {
+	case !r.OutOfMemory:
+		return how
+	case r.Exit == 128+int(syscall.SIGKILL): // its own end, or a shell's word for its command's
+		return "out of memory, and killed by the kernel"
+	}
+	return how + ", after the kernel had killed a process there for being out of memory"
+}
+
+// Unsaved adds to a reason that the process's files have not returned, if so.
+func Unsaved(reason string, r *wire.Result) string {
+	return strings.Trim(reason+"; "+r.Unsaved, "; ")
 }
 
 // HowEnded words an exit code, or the signal behind it if that is not 0.

@@ -13,6 +13,7 @@ import (
 	"berth/internal/output"
 	"berth/internal/pack"
 	"berth/internal/shell"
+	"berth/internal/stage"
 	"berth/internal/task"
 	"berth/internal/wire"
 )
@@ -24,10 +25,14 @@ type Sweep struct {
 	Jobs     int // the most tasks at once on a node, or 0
 	Retries  int
 	Timeout  time.Duration
-	FailFast bool
-	Discard  bool            // keep no output
-	Hurry    <-chan struct{} // closed when a stop may wait no longer
-	Watcher  Watcher
+	TaskTime time.Duration // how long one takes, or 0 to go by those that have succeeded
+	Suspect  int           // failures in a row after which hardware is doubted, or 0
+	// Continued is true in a job that carries on for another.
+	Continued bool
+	FailFast  bool
+	Discard   bool            // keep no output
+	Hurry     <-chan struct{} // closed when a stop may wait no longer
+	Watcher   Watcher
 }
 
 // Outcome is how an epoch ended.
@@ -55,6 +60,8 @@ type sweep struct {
 	fleet  *Fleet
 	log    *journal.Writer
 	packer *pack.Packer
+	triage *pack.Triage
+	vetter *stage.Vetter // or nil
 	bash   shell.Bash
 
 	ids         []int // by place in the list
@@ -63,7 +70,10 @@ type sweep struct {
 	nodeOf      map[*Agent]*node
 	posted      []*node // those with messages to send
 	attempts    map[output.Key]*attempt
-	retried     map[int]int // by place in the list
+	retried     map[int]int  // by place in the list
+	given       map[int]bool // up on, likewise
+	durations   durations
+	silences    int
 
 	began   time.Time
 	tally   tally
@@ -81,11 +91,12 @@ type node struct {
 
 // An attempt is a task that has been handed to an agent and has no result yet.
 type attempt struct {
-	place int // in the list
-	node  *node
-	slot  pack.Slot
-	began time.Time
-	freed bool
+	place     int // in the list
+	node      *node
+	slot      pack.Slot
+	began     time.Time
+	freed     bool
+	blameless bool // its hardware is not why it failed
 }
 
 // Run does the tasks that have not succeeded, until they are done or ctx ends. An error means that
@@ -93,6 +104,11 @@ type attempt struct {
 func (sw Sweep) Run(ctx context.Context, tenure *Tenure) (Outcome, error) {
 	s := newSweep(sw, tenure)
 	backlog, err := s.prepare(ctx)
+	if err == nil {
+		var more []Event
+		more, err = s.stageIn(ctx)
+		backlog = append(backlog, more...)
+	}
 	if ctx.Err() != nil { // a stop like any other, which leaves a run to resume
 		s.queue()
 		err = nil
@@ -117,8 +133,9 @@ func newSweep(sw Sweep, tenure *Tenure) *sweep {
 	allocation := *sw.Allocation
 	allocation.Env = allocation.Env.Without(TaskVariable, attemptVariable)
 	sw.Allocation = &allocation
+	packer := pack.New(sw.Jobs)
 	return &sweep{
-		Sweep: sw, tenure: tenure, packer: pack.New(sw.Jobs), bash: shell.New(allocation.Env), began: time.Now(),
+		Sweep: sw, tenure: tenure, packer: packer, triage: pack.NewTriage(packer, sw.Suspect), given: map[int]bool{}, bash: shell.New(allocation.Env), began: time.Now(),
 		ids:    tenure.State.Identify(sw.Tasks.Commands()),
 		nodeOf: map[*Agent]*node{}, attempts: map[output.Key]*attempt{}, retried: map[int]int{}, warned: map[string]bool{},
 	}
@@ -145,6 +162,9 @@ func (s *sweep) prepare(ctx context.Context) (backlog []Event, err error) {
 	for place := range s.unfinished {
 		s.SharesGPUs = s.SharesGPUs || s.Tasks.Tasks[place].Needs.GPUs.IsShare()
 	}
+	if err := s.vetStaging(); err != nil {
+		return nil, err
+	}
 	if s.fleet, err = StartFleet(ctx, s.FleetConfig, s.tenure.Folder, s.tenure.Epoch, s.tenure.State.Agents); err != nil {
 		return nil, err
 	}
@@ -164,12 +184,22 @@ func (s *sweep) prepare(ctx context.Context) (backlog []Event, err error) {
 	return backlog, nil
 }
 
-// queue gives the packer the tasks to do, unless it has them.
+// queue gives the packer the tasks to do, unless it has them. In a continuation those that have failed come last, or they
+// could take up every job.
 func (s *sweep) queue() {
-	if s.packer.Waiting() == 0 {
-		for place := range s.unfinished {
+	if s.packer.Waiting() > 0 {
+		return
+	}
+	var last []int
+	for place := range s.unfinished {
+		if t := s.tenure.State.Task(s.ids[place]); s.Continued && t != nil && t.State == journal.Failed {
+			last = append(last, place)
+		} else {
 			s.packer.Add(place, s.needs(place))
 		}
+	}
+	for _, place := range last {
+		s.packer.Add(place, s.needs(place))
 	}
 }
 
@@ -236,8 +266,16 @@ func (s *sweep) end(ctx context.Context) Outcome {
 	outcome := Outcome{State: s.log.State, Ran: s.tally.timed, Elapsed: time.Since(s.began)}
 	end := journal.Event{Kind: journal.End}
 	if left := s.packer.Waiting(); left > 0 {
-		outcome.Stopped = cmp.Or(s.stopped, context.Cause(ctx), fmt.Errorf("no node is left that can run the remaining %s", diag.Count(left, "task")))
-		end.Reason = outcome.Stopped.Error()
+		switch outcome.Stopped = cmp.Or(s.stopped, context.Cause(ctx), s.tooLate()); {
+		case outcome.Stopped == nil:
+			outcome.Stopped = fmt.Errorf("no node is left that can run the remaining %s", diag.Count(left, "task"))
+			s.record(journal.Event{Kind: journal.Stop, Cause: journal.LostNode})
+		case s.stopped == nil && errors.Is(outcome.Stopped, ErrTimeLimit):
+			s.record(journal.Event{Kind: journal.Stop, Cause: journal.Deadline})
+		}
+		if end.Reason = outcome.Stopped.Error(); s.fleet != nil {
+			s.record(s.fleet.FindCheckpoint()...)
+		}
 	}
 	if s.broken == nil {
 		s.log.Append(end)

@@ -67,7 +67,7 @@ func (t *Tenure) claim(p Place, judge JobJudge) error {
 	}
 	t.State, t.Epoch = &reader.State, last+1
 	holder, life := Holder(t.Folder, t.State, func(c journal.Claim) proc.Life {
-		if supersedes(p.Claim, c) {
+		if p.Claim.Supersedes(c) {
 			return proc.Dead
 		}
 		return judge(c)
@@ -169,4 +169,20 @@ func (t *Tenure) removeFolders() {
 	for _, dir := range slices.Backward(t.made) {
 		_ = os.Remove(dir) // one that others have put files in stays
 	}
+}
+
+// PassOver ends the epoch with nothing done, for the time limit or with a nil reason as nothing was left to do. Unlike
+// [Tenure.Abandon] it leaves word that this job has been here.
+func (t *Tenure) PassOver(dir string, why error) {
+	log, err := t.Begin(dir)
+	if err != nil {
+		return // its claim will be judged dead
+	}
+	end := journal.Event{Kind: journal.End}
+	if why != nil {
+		log.Append(journal.Event{Kind: journal.Stop, Cause: journal.Deadline})
+		end.Reason = why.Error()
+	}
+	log.Append(end)
+	_ = log.Close() // likewise
 }

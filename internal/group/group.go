@@ -6,25 +6,24 @@ package group
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
-	"strings"
 	"time"
 
 	"berth/internal/coord"
 	"berth/internal/framework"
 	"berth/internal/journal"
 	"berth/internal/output"
-	"berth/internal/wire"
+	"berth/internal/stage"
+	"berth/internal/task"
 )
 
 // Group is a coupled program, and where to run it.
 type Group struct {
 	Fleet     coord.FleetConfig
 	Request   framework.Request
-	Interface string   // the network to meet on, or ""
-	Scratch   []string // as in [wire.Group]
-	Discard   bool     // keep no output
+	Interface string        // the network to meet on, or ""
+	Staging   *task.Staging // or nil
+	Discard   bool          // keep no output
 	Claim     journal.Claim
 	Judge     coord.JobJudge
 	Hurry     <-chan struct{} // closed when a stop may wait no longer
@@ -58,7 +57,9 @@ func (g *Group) Run(ctx context.Context, tenure *coord.Tenure) (o Outcome, err e
 		s := g.newStart(tenure, restart)
 		if err := s.begin(ctx); err != nil {
 			s.close()
-			if s.log == nil {
+			if s.log == nil && errors.Is(context.Cause(ctx), coord.ErrTimeLimit) {
+				tenure.PassOver(g.Fleet.Dir, coord.ErrTimeLimit)
+			} else if s.log == nil {
 				tenure.Abandon()
 			}
 			switch {
@@ -100,30 +101,41 @@ type start struct {
 	members  []*member // the copies first
 	byTask   map[int]*member
 	stage    int // the next to begin
+	orders   map[*framework.Process]*stage.Order
 	launcher *launcher
 	undo     []func()
 
-	failures []*Failure
-	decide   <-chan time.Time // when the first failure can wait no longer for a better one
-	stalled  time.Time        // since when the group has had no way to end by itself, or zero
-	warned   bool
-	stopping bool
-	cause    *Failure
-	stopped  error
-	broken   error // why the journal can take no more
+	failures                []*Failure
+	decide                  <-chan time.Time // when the first failure can wait no longer for a better one
+	stalled                 time.Time        // since when the group has had no way to end by itself, or zero
+	warned, warnedOfSilence bool
+	stopping                bool
+	cause                   *Failure
+	stopped                 error
+	broken                  error // why the journal can take no more
 }
 
 func (g *Group) newStart(tenure *coord.Tenure, restart int) *start {
 	private := tenure.Folder.Under(g.Fleet.Dir).Private(tenure.Epoch)
 	return &start{
-		Group: g, tenure: tenure, agents: map[*framework.Node]*coord.Agent{}, byTask: map[int]*member{},
-		plan: &framework.Plan{Request: g.Request, ID: strings.ToLower(rand.Text()[:16]), Private: private, Restart: restart},
+		Group: g, tenure: tenure, agents: map[*framework.Node]*coord.Agent{}, byTask: map[int]*member{}, orders: map[*framework.Process]*stage.Order{},
+		plan: &framework.Plan{Request: g.Request, Private: private, Restart: restart},
 	}
 }
 
 // begin plans the start, and writes down what it needs.
 func (s *start) begin(ctx context.Context) (err error) {
-	if err := s.survey(ctx, s.Request.Traits().Guests); err != nil {
+	var vetter *stage.Vetter
+	if s.Staging != nil {
+		vetter, err = stage.NewVetter(s.Staging.Common)
+	}
+	if err == nil {
+		err = s.survey(ctx, s.Request.Traits().Guests)
+	}
+	if err == nil && vetter != nil {
+		err = s.stageIn(ctx, vetter)
+	}
+	if err != nil {
 		return err
 	}
 	if err := s.writeFiles(); err != nil {
@@ -158,6 +170,12 @@ func (s *start) end(ctx context.Context) (next *coord.Tenure, err error) {
 	if s.again() && ctx.Err() == nil && s.broken == nil {
 		next, err = s.tenure.Renew(s.Claim)
 	}
+	if s.cause != nil && s.cause.Code == exitLost && s.cause.Who == s.cause.Node {
+		s.record(journal.Event{Kind: journal.Stop, Cause: journal.LostNode})
+	}
+	if s.why() != "" {
+		s.record(s.fleet.FindCheckpoint()...)
+	}
 	s.record(journal.Event{Kind: journal.End, Reason: s.why()})
 	if failed := s.log.Close(); failed != nil && s.broken == nil {
 		s.Fleet.Warn(coord.CannotRecord(failed).Error())
@@ -178,12 +196,4 @@ func (s *start) why() string {
 
 func (s *start) again() bool {
 	return s.cause != nil && !s.cause.Lost && s.plan.Restart < s.Request.Restarts
-}
-
-func (s *start) wireGroup(blind bool) *wire.Group {
-	g := &wire.Group{ID: s.plan.ID, Blind: blind}
-	if s.Request.Traits().Scratch {
-		g.Scratch = s.Scratch
-	}
-	return g
 }

@@ -63,6 +63,7 @@ func (s *start) loop(ctx context.Context) {
 			}
 			s.giveUpOnLate()
 			s.giveUpOnStall()
+			s.giveUpOnSilence()
 			s.warnOfLeaver()
 		}
 	}
@@ -142,12 +143,14 @@ func (s *start) handle(e coord.Event) {
 			}
 		case message.Result != nil:
 			s.finish(s.byTask[message.Result.Key.Task], message.Result)
-		case message.Warning != "":
-			s.Fleet.Warn(e.Node + ": " + message.Warning)
+		case message.Silence != nil:
+			s.silent(s.byTask[message.Silence.Key.Task], message.Silence)
 		case message.Fault != "":
 			s.stop(diag.Errorf("%s: %s", e.Node, message.Fault).Hint("once that is put right, as by making room on a full disk, resume"))
 		case message.Leaving != "": // the scheduler may be about to signal the coordinator too
 			s.lose(e.Agent, message.Leaving, hearsay, false)
+		default:
+			s.record(s.fleet.Heed(e.Node, message)...)
 		}
 	}
 }
@@ -185,6 +188,12 @@ func (s *start) finish(m *member, r *wire.Result) {
 		return // its node has been given up on
 	}
 	e := coord.Finishing(r)
+	if e.Reason = coord.Unsaved(e.Reason, r); r.Unsaved != "" {
+		s.Fleet.Warn(m.Name + ": " + r.Unsaved)
+		if s.why() == "" && s.stopping { // a daemon's, at what looked like the end
+			s.stopped = errors.New("the results of " + m.Name + " were not saved")
+		}
+	}
 	switch early := m.failure != nil && m.failure.weight == unweighed; {
 	case m.failure != nil && !early, s.stopping && !early:
 	case r.Stopped && !early: // its agent says why
@@ -195,8 +204,8 @@ func (s *start) finish(m *member, r *wire.Result) {
 			s.decide = time.After(2 * decideAfter)
 		}
 		s.failMember(m, cmp.Or(r.Exit, exitFailed), felled, echo)
-	case r.Exit != 0:
-		s.failMember(m, r.Exit, coord.HowEnded(r.Exit, syscall.Signal(r.Signal)), cause)
+	case r.Exit != 0 || r.Unsaved != "":
+		s.failMember(m, cmp.Or(r.Exit, exitFailed), e.Reason, cause)
 	case m.confessed:
 		s.failMember(m, exitFailed, "it reported an error, though it exited with 0", cause)
 	case m.daemon && !s.members[0].running() && !s.members[0].ended:
@@ -205,6 +214,9 @@ func (s *start) finish(m *member, r *wire.Result) {
 		s.Watcher.Say(fmt.Sprintf("%s on %s has ended with no error, so the command goes on", m.Name, m.Node.Name))
 	}
 	s.conclude(m, e)
+	if errors.Is(s.stopped, coord.ErrTimeLimit) && !m.daemon && !slices.ContainsFunc(s.members[:len(s.plan.Copies)], (*member).running) {
+		s.fleet.EndLastCall() // the daemons have been kept for the copies to save their work
+	}
 }
 
 func (s *start) launcherExited(how *os.ProcessState) {
@@ -232,7 +244,7 @@ func (s *start) stop(why error) {
 		return
 	}
 	s.stopping, s.stopped = true, why
-	s.fleet.Stop(false)
+	s.record(s.fleet.StopFor(why)...)
 	if s.why() != "" && (s.again() || slices.ContainsFunc(s.members, (*member).running)) {
 		s.Watcher.Stopping(s.why())
 	}

@@ -26,6 +26,7 @@ type member struct {
 	tail         output.Tail
 	recent       [2][]byte // the end of each stream, as a sign may come in two parts
 	confessed    bool      // it has printed its FailsWith
+	silent       bool
 	failure      *Failure
 	// held is its success, which is recorded only if it is the whole group's.
 	held *journal.Event
@@ -49,16 +50,20 @@ func (m *member) read(p *wire.Printed) {
 	*recent = bytes.Clone(text[max(0, len(text)-len(m.FailsWith)-len(m.Ready.Text)):])
 }
 
-// define makes a task of each process, so that the first rank is task 1.
-func (s *start) define() {
-	var titles []string
+// titles are the commands that the journal knows the processes by.
+func (s *start) titles() (titles []string) {
 	for _, p := range s.plan.Copies {
 		titles = append(titles, shell.Join(s.Request.Command)+" # "+p.Name)
 	}
 	for _, p := range s.plan.Daemons {
 		titles = append(titles, "# "+p.Name)
 	}
-	state := s.log.State
+	return titles
+}
+
+// define makes a task of each process, so that the first rank is task 1.
+func (s *start) define() {
+	state, titles := s.log.State, s.titles()
 	ids := state.Identify(titles)
 	for id := range state.All {
 		if !slices.Contains(ids, id) {
@@ -81,9 +86,9 @@ func (s *start) define() {
 	}
 }
 
-func (s *start) record(e journal.Event) {
+func (s *start) record(events ...journal.Event) {
 	if s.broken == nil {
-		s.log.Append(e)
+		s.log.Append(events...)
 	}
 }
 
@@ -96,7 +101,11 @@ func (s *start) spec(m *member) *wire.Spec {
 	if sign := m.Ready.Sign; sign != (wire.Sign{}) && !slices.Contains(member.Watch, sign) {
 		member.Watch = append(slices.Clip(member.Watch), sign)
 	}
-	return &wire.Spec{Key: m.key, Argv: m.Argv, Env: m.Env, Slot: wire.Slot{Slot: m.Slot}, Discard: s.Discard, Member: &member}
+	spec := &wire.Spec{Key: m.key, Argv: m.Argv, Env: m.Env, Slot: wire.Slot{Slot: m.Slot}, Discard: s.Discard, Member: &member, Stage: s.orders[m.Process]}
+	if !m.daemon {
+		spec.Checkpoint = s.Fleet.Checkpoints.Signal
+	}
+	return spec
 }
 
 // conclude records how a member ended.

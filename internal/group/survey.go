@@ -25,10 +25,11 @@ func (s *start) survey(ctx context.Context, beside bool) (err error) {
 	if blind {
 		alloc.Launcher = alloc.Parallel.Agents
 	}
-	config.Allocation, config.Group = &alloc, s.wireGroup(blind)
+	config.Allocation, config.Group = &alloc, &wire.Group{Blind: blind, Sockets: s.Request.Traits().Scratch}
 	if s.fleet, err = coord.StartFleet(ctx, config, s.tenure.Folder, s.tenure.Epoch, s.tenure.State.Agents); err != nil {
 		return err
 	}
+	s.plan.ID = s.fleet.ID
 	agents, backlog, err := s.fleet.Assemble(ctx)
 	if err != nil {
 		return err
@@ -46,10 +47,8 @@ func (s *start) survey(ctx context.Context, beside bool) (err error) {
 	if len(missing) > 0 {
 		return diag.Errorf("a group needs all its nodes, and %s cannot be used", hostlist.Compress(missing)).Hint("the lines above say why")
 	}
-	for _, e := range backlog {
-		if err := s.trouble(e); err != nil {
-			return err
-		}
+	if err := s.trouble(backlog); err != nil {
+		return err
 	}
 	if s.plan.Warnings, err = s.Request.Layout(s.plan.Nodes); err != nil {
 		return err
@@ -62,14 +61,16 @@ func (s *start) survey(ctx context.Context, beside bool) (err error) {
 	return s.plan.Make()
 }
 
-// trouble is the error in an event that comes before anything has been started.
-func (s *start) trouble(e coord.Event) error {
-	if e.Gone != nil {
-		return fmt.Errorf("lost %s: %w", e.Node, e.Gone)
-	}
-	for _, m := range e.Messages {
-		if why := cmp.Or(m.Fault, m.Leaving); why != "" {
-			return fmt.Errorf("%s: %s", e.Node, why)
+// trouble is the error in the events that have come before anything has been started.
+func (s *start) trouble(backlog []coord.Event) error {
+	for _, e := range backlog {
+		if e.Gone != nil {
+			return fmt.Errorf("lost %s: %w", e.Node, e.Gone)
+		}
+		for _, m := range e.Messages {
+			if why := cmp.Or(m.Fault, m.Leaving); why != "" {
+				return fmt.Errorf("%s: %s", e.Node, why)
+			}
 		}
 	}
 	return nil
@@ -154,25 +155,14 @@ func (s *start) candidates(head *framework.Node) []wire.Interface {
 
 // ask puts a question to every node. An agent answers within seconds, or is lost.
 func (s *start) ask(ctx context.Context, question func(*framework.Node) wire.Ask) (map[*framework.Node]*wire.Answer, error) {
-	answers, nodeOf := map[*framework.Node]*wire.Answer{}, map[*coord.Agent]*framework.Node{}
+	nodeOf := map[*coord.Agent]*framework.Node{}
 	for n, a := range s.agents {
 		nodeOf[a] = n
-		a.Send(wire.Message{Ask: new(question(n))})
 	}
-	for len(answers) < len(s.agents) {
-		select {
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		case e := <-s.fleet.Events:
-			if err := s.trouble(e); err != nil {
-				return nil, err
-			}
-			for _, m := range e.Messages {
-				if m.Answer != nil {
-					answers[nodeOf[e.Agent]] = m.Answer
-				}
-			}
-		}
+	byAgent, backlog, err := s.fleet.Ask(ctx, s.allAgents(), func(a *coord.Agent) wire.Ask { return question(nodeOf[a]) })
+	answers := map[*framework.Node]*wire.Answer{}
+	for a, answer := range byAgent {
+		answers[nodeOf[a]] = answer
 	}
-	return answers, nil
+	return answers, cmp.Or(err, s.trouble(backlog))
 }

@@ -21,6 +21,18 @@ type Claim struct {
 	Scheduler string `json:"scheduler"`
 	Job       string `json:"job,omitempty"`
 	Restart   int    `json:"restart"` // how often the job had been requeued
+	// Chain is alike for the jobs that continue each other, and Continuation is this one's place among them, from 0.
+	Chain        string `json:"chain,omitempty"`
+	Continuation int    `json:"continuation,omitempty"`
+}
+
+// Repeats reports whether the job's script has run before.
+func (c Claim) Repeats() bool { return c.Restart+c.Continuation > 0 }
+
+// Supersedes reports whether c is from a later go at the very script that made the other, which is then over.
+func (c Claim) Supersedes(earlier Claim) bool {
+	return c.Job != "" && c.Scheduler == earlier.Scheduler && c.Job == earlier.Job && c.Restart > earlier.Restart ||
+		c.Chain != "" && c.Chain == earlier.Chain && c.Continuation > earlier.Continuation
 }
 
 // WriteClaim takes an epoch. It fails with [fs.ErrExist] if another has.

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"berth/internal/output"
 )
@@ -40,6 +41,26 @@ func (f Folder) Stdin(epoch int) string { return f.file("stdin", epoch, "txt") }
 // Output is the file of a node's output in an epoch.
 func (f Folder) Output(node string, epoch int) string {
 	return f.file("output/"+url.PathEscape(node), epoch, "log")
+}
+
+// Receipts is the file that says what a node's processes have staged out in an epoch.
+func (f Folder) Receipts(node string, epoch int) string {
+	return f.file("staged/"+url.PathEscape(node), epoch, "txt")
+}
+
+// Stalls is the file that says what a node's processes were doing when they were stopped for a stall.
+func (f Folder) Stalls(node string, epoch int) string {
+	return f.file("stalls/"+url.PathEscape(node), epoch, "txt")
+}
+
+// Began is when the run was first claimed, or zero.
+func (f Folder) Began() time.Time {
+	for epoch := 1; f.Claimed(epoch); epoch++ {
+		if first, ok := f.ReadClaim(epoch); ok {
+			return first.Time
+		}
+	}
+	return time.Time{}
 }
 
 // epochs lists those that have a file of this kind, in order. A missing folder has none.

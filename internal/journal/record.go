@@ -24,15 +24,25 @@ type Kind string
 
 // The events. Readers pass over any others.
 const (
-	Begin  Kind = "begin"  // a coordinator starts its segment
-	Define Kind = "task"   // a task joins the run, or returns to it
-	Drop   Kind = "drop"   // a task is no longer in the source
-	Input  Kind = "input"  // a file that the tasks name
-	Join   Kind = "node"   // an agent is ready
-	Start  Kind = "start"  // an attempt is handed to an agent
-	Finish Kind = "finish" // an attempt is over
-	Lose   Kind = "lost"   // a node has left the run
-	End    Kind = "end"    // the coordinator is done
+	Begin      Kind = "begin"      // a coordinator starts its segment
+	Define     Kind = "task"       // a task joins the run, or returns to it
+	Drop       Kind = "drop"       // a task is no longer in the source
+	Input      Kind = "input"      // a file that the tasks name
+	Join       Kind = "node"       // an agent is ready
+	Start      Kind = "start"      // an attempt is handed to an agent
+	Finish     Kind = "finish"     // an attempt is over
+	Lose       Kind = "lost"       // a node has left the run
+	Aside      Kind = "aside"      // a GPU or a node gets no more tasks
+	Beside     Kind = "beside"     // a result has another name, as its own was taken
+	Checkpoint Kind = "checkpoint" // work that is not finished has been saved
+	Stop       Kind = "stop"       // the run stops for what another job would not have
+	End        Kind = "end"        // the coordinator is done
+)
+
+// The causes of a [Stop].
+const (
+	Deadline = "deadline"
+	LostNode = "lost"
 )
 
 // Event is one record. Which fields it has depends on its kind.
@@ -61,6 +71,7 @@ type Event struct {
 	State  TaskState   `json:"state,omitempty"`
 	Exit   *int        `json:"exit,omitempty"`
 	Reason string      `json:"reason,omitempty"`
+	Cause  string      `json:"cause,omitempty"`
 	Again  bool        `json:"again,omitempty"`
 	Wall   float64     `json:"wall_seconds,omitempty"`
 	Output output.Span `json:"output,omitzero"`
@@ -107,7 +118,7 @@ func parseRecord(line []byte) (e Event, err error) {
 
 func (k Kind) known() bool {
 	switch k {
-	case Begin, Define, Drop, Input, Join, Start, Finish, Lose, End:
+	case Begin, Define, Drop, Input, Join, Start, Finish, Lose, Aside, Beside, Checkpoint, Stop, End:
 		return true
 	}
 	return false

@@ -50,8 +50,14 @@ func (f Folder) Create(epoch int, state *State, dir string) (*Writer, error) {
 	return w, nil
 }
 
-// Append records an event, stamped with the time. An error waits for Flush.
-func (w *Writer) Append(e Event) {
+// Append records events, stamped with the time. An error waits for Flush.
+func (w *Writer) Append(events ...Event) {
+	for _, e := range events {
+		w.append(e)
+	}
+}
+
+func (w *Writer) append(e Event) {
 	if w.err != nil {
 		return
 	}

@@ -16,6 +16,9 @@ import (
 // Variable gives a job the folder of its record.
 const Variable = "BERTH_RECORD"
 
+// ContinuationVariable gives a job that carries on for another its place in their chain, from 1.
+const ContinuationVariable = "BERTH_CONTINUATION"
+
 // An Ending is a job's own word on how it ended.
 type Ending struct {
 	job.Status

@@ -36,6 +36,8 @@ type node struct {
 	Capacity
 	picker     *bind.Picker
 	gone       bool
+	closed     bool // for now
+	barred     int  // GPUs
 	reservedBy []*class
 
 	running   int
@@ -54,6 +56,20 @@ func newNode(c Capacity) *node {
 	return &node{Capacity: c, picker: bind.NewPicker(c.Share), gpuUsed: make([]job.GPUs, c.GPUs), coreTaken: make([]bool, c.Cores), coresFree: c.Cores}
 }
 
+// mayHold reports whether a task would fit once the node had drained.
+func (n *node) mayHold(needs job.Needs) bool {
+	open := n.Capacity
+	open.GPUs -= n.barred
+	return !n.gone && !n.closed && open.Holds(needs)
+}
+
+func (n *node) unreserve() {
+	for _, c := range n.reservedBy {
+		c.reserved = nil
+	}
+	n.reservedBy = nil
+}
+
 // load is how many cores a task counts for when cores set the number of tasks. The cores that come
 // with a GPU do not count, as only what was asked for may hold a task back.
 func load(n job.Needs) int {
@@ -68,7 +84,7 @@ func onlyACore(n job.Needs) bool { return n.GPUs == 0 && n.CPUs == 0 }
 // fits reports whether a task can start now. jobs is the most tasks at once, or 0.
 func (n *node) fits(needs job.Needs, jobs int) bool {
 	switch {
-	case n.gone,
+	case n.gone, n.closed,
 		jobs > 0 && n.running >= jobs,
 		jobs == 0 && onlyACore(needs) && n.coreLoad >= n.Cores,
 		needs.CPUs > n.coresFree,

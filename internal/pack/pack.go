@@ -61,10 +61,30 @@ func (p *Packer) RemoveNode(index int) {
 	}
 	n.gone = true
 	p.gpus, p.cores = p.gpus-n.GPUs, p.cores-n.Cores
-	for _, c := range n.reservedBy {
-		c.reserved = nil
+	n.unreserve()
+}
+
+// bar keeps tasks off a unit, or lets them on again. A barred GPU counts as taken.
+func (p *Packer) bar(u Unit, barred bool) {
+	n, sign := p.nodes[u.Node], -1
+	if barred {
+		sign = +1
 	}
-	n.reservedBy = nil
+	if u.GPU == WholeNode {
+		n.closed = barred
+	} else {
+		n.gpuUsed[u.GPU], n.barred = n.gpuUsed[u.GPU]+job.GPUs(sign)*job.OneGPU, n.barred+sign
+	}
+	n.unreserve()
+	p.reopen(u.Node)
+}
+
+// AddFirst is [Packer.Add] for the front of the queue.
+func (p *Packer) AddFirst(task int, needs job.Needs) {
+	p.Add(task, needs)
+	c := p.classes[needs]
+	c.queue = slices.Insert(c.queue[:len(c.queue)-1], 0, entry{task, -p.added})
+	p.active = slices.Insert(slices.DeleteFunc(p.active, func(other *class) bool { return other == c }), 0, c)
 }
 
 // Add puts a task at the end of the queue. needs.GPUs must not be [job.DefaultGPUs].
@@ -151,7 +171,7 @@ func (p *Packer) overtake(c *class) {
 		return
 	}
 	for _, n := range p.nodes {
-		if !n.gone && n.Holds(c.needs) && (c.reserved == nil || n.running < c.reserved.running) {
+		if n.mayHold(c.needs) && (c.reserved == nil || n.running < c.reserved.running) {
 			c.reserved = n
 		}
 	}

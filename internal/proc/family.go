@@ -72,9 +72,9 @@ func (f *Family) WaitGroup(limit time.Duration) {
 	}, limit, nil)
 }
 
-// members lists the family's processes. One that was orphaned, left the session and also cleared its
+// Members lists the family's processes. One that was orphaned, left the session and also cleared its
 // environment cannot be traced, and lives until [Supervisor.EndAll].
-func (f *Family) members() []int {
+func (f *Family) Members() []int {
 	s := f.supervisor
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -103,7 +103,7 @@ func (f *Family) members() []int {
 
 // Running lists the members that have a program in their command line.
 func (f *Family) Running(program string) (ids []ID) {
-	for _, pid := range f.members() {
+	for _, pid := range f.Members() {
 		line, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cmdline")
 		if slices.ContainsFunc(strings.Split(string(line), "\x00"), func(word string) bool { return filepath.Base(word) == program }) {
 			ids = append(ids, Identify(pid))
@@ -148,11 +148,11 @@ func readOrigin(pid int) (from origin, settled bool) {
 // Wait gives the family up to limit to end by itself, and reports whether it has. A closed cut ends
 // the wait early.
 func (f *Family) Wait(limit time.Duration, cut <-chan struct{}) bool {
-	return waitGone(f.members, limit, cut)
+	return waitGone(f.Members, limit, cut)
 }
 
 // End sends the family SIGTERM, and SIGKILL after the grace period or when hurry is closed.
-func (f *Family) End(grace time.Duration, hurry <-chan struct{}) { end(f.members, grace, hurry) }
+func (f *Family) End(grace time.Duration, hurry <-chan struct{}) { end(f.Members, grace, hurry) }
 
 // EndAll does what [Family.End] does, to every descendant of this process.
 func (s *Supervisor) EndAll(grace time.Duration, hurry <-chan struct{}) {

@@ -75,7 +75,6 @@ func (id ID) Life() Life {
 
 // Began is when this process started, which an exec does not change.
 func Began() time.Time {
-	const tick = 10 * time.Millisecond // on every Linux
 	var up unix.Timespec
 	s, err := readStat(os.Getpid())
 	if err != nil || unix.ClockGettime(unix.CLOCK_BOOTTIME, &up) != nil {
@@ -90,6 +89,7 @@ type stat struct {
 	started                uint64
 	loaded                 bool // it has a program: it is in the middle of neither an exec nor its exit
 	envSize                int
+	cpu                    time.Duration // with that of the children that it has waited for
 }
 
 func readStat(pid int) (stat, error) {
@@ -103,6 +103,10 @@ func readStat(pid int) (stat, error) {
 		return stat{}, fmt.Errorf("/proc/%d/stat is cut short", pid)
 	}
 	s := stat{zombie: fields[0] == "Z" && fields[17] == "1"} // its other threads may live on
+	for _, field := range fields[11:15] {
+		ticks, _ := strconv.ParseInt(field, 10, 64) // the kernel writes only numbers
+		s.cpu += time.Duration(ticks) * tick
+	}
 	if len(fields) > 48 {
 		from, _ := strconv.ParseUint(fields[47], 10, 64) // these are 0 where they are hidden
 		to, _ := strconv.ParseUint(fields[48], 10, 64)

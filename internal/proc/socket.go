@@ -14,19 +14,19 @@ import (
 )
 
 // VetPeer makes sure that the other end is this user's, since anyone may use an abstract socket.
-func VetPeer(conn *net.UnixConn) error {
+func VetPeer(conn *net.UnixConn) (pid int, err error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
-		return err
+		return 0, err
 	}
 	var peer *unix.Ucred
 	if failed := raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) }); failed != nil || err != nil {
-		return errors.Join(failed, err)
+		return 0, errors.Join(failed, err)
 	}
 	if int(peer.Uid) != os.Geteuid() {
-		return errors.New("it is another user's")
+		return 0, errors.New("it is another user's")
 	}
-	return nil
+	return int(peer.Pid), nil
 }
 
 // Listener is a TCP socket that waits for connections.
@@ -59,7 +59,7 @@ func Listeners(port int) (found []Listener) {
 
 // Holds reports whether a listener is the family's. Where a container hides a member's descriptors, its owner decides.
 func (f *Family) Holds(l Listener) bool {
-	return slices.ContainsFunc(f.members(), func(pid int) bool {
+	return slices.ContainsFunc(f.Members(), func(pid int) bool {
 		dir := "/proc/" + strconv.Itoa(pid) + "/fd/"
 		entries, err := os.ReadDir(dir)
 		for _, entry := range entries {

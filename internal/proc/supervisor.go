@@ -16,6 +16,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"berth/internal/environ"
 )
 
 // MarkVariable is set for each command, so that an orphan that has left its session can still be
@@ -47,6 +49,7 @@ type Command struct {
 	Path  string
 	Argv  []string
 	Env   []string
+	Dir   string    // or "" for this process's
 	Files []uintptr // its descriptors, from standard input on
 	Binding
 	// Attached keeps it in this session, by which PBS knows a job's processes, and leaves it unmarked.
@@ -100,6 +103,7 @@ func (s *Supervisor) Start(c Command) (*Family, error) {
 	}
 	var err error
 	f.pid, err = syscall.ForkExec(c.Path, c.Argv, &syscall.ProcAttr{
+		Dir:   c.Dir,
 		Env:   c.Env,
 		Files: c.Files,
 		Sys:   &syscall.SysProcAttr{Setsid: !c.Attached, Setpgid: c.Attached, Foreground: c.Foreground, Pdeathsig: syscall.SIGTERM},
@@ -169,4 +173,22 @@ func (s *Supervisor) everyone() []int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return withDescendants([]int{os.Getpid()})[1:]
+}
+
+// Follow starts a helper program, and returns what it prints on either stream. The caller closes that.
+func (s *Supervisor) Follow(env environ.Env, argv ...string) (*Family, *os.File, error) {
+	path := Which(env, argv[0])
+	if path == "" {
+		return nil, nil, fmt.Errorf("%s is not on PATH", argv[0])
+	}
+	printed, printer, err := os.Pipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer printer.Close()
+	f, err := s.Start(Command{Path: path, Argv: argv, Env: env, Files: []uintptr{printer.Fd(), printer.Fd(), printer.Fd()}})
+	if err != nil {
+		return nil, nil, errors.Join(err, printed.Close())
+	}
+	return f, printed, nil
 }

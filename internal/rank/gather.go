@@ -83,5 +83,6 @@ func deliver(address *net.UnixAddr, own Report) error {
 }
 
 func vet(conn *net.UnixConn) error {
-	return cmp.Or(proc.VetPeer(conn), conn.SetDeadline(time.Now().Add(gatherLimit)))
+	_, err := proc.VetPeer(conn)
+	return cmp.Or(err, conn.SetDeadline(time.Now().Add(gatherLimit)))
 }

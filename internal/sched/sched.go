@@ -58,6 +58,7 @@ type Allocation struct {
 	Restart   int       // how often the job has been requeued
 	End       time.Time // zero if there is none, or it is not known
 	Unlimited bool      // there is none
+	Scratch   job.Size  // the job's part of each node's own disk, or 0 if it is not known
 	Nodes     []Node
 	Whole     bool   // the job has its nodes to itself, and so may use more than its grants say
 	Here      string // the node that this process is on, or "" if it is on none of them

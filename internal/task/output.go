@@ -11,9 +11,16 @@ import (
 
 const longestName = 255
 
+// attemptNames are the placeholders that a path may have beside the values.
+var attemptNames = []string{"id", "attempt", "node"}
+
+func (l *List) row(t Task, id, attempt int, node string) []string {
+	return append(l.values.row(int(t.combo)), strconv.Itoa(id), strconv.Itoa(attempt), node)
+}
+
 // setOutput checks that pattern gives each task a file of its own.
 func (l *List) setOutput(pattern string) (err error) {
-	if l.output, err = l.values.template(pattern, "id", "attempt", "node"); err != nil {
+	if l.output, err = l.values.template(pattern, attemptNames...); err != nil {
 		return diag.Errorf("%w", err).Hint("an output pattern may also use {id}, {attempt} and {node}")
 	}
 	hasID := slices.ContainsFunc(l.output.holes, func(h hole) bool { return h.index == l.values.width() })
@@ -43,7 +50,7 @@ func (l *List) OutputPath(t Task, id, attempt int, node string) string {
 	if l.output.pieces == nil {
 		return ""
 	}
-	row := append(l.values.row(int(t.combo)), strconv.Itoa(id), strconv.Itoa(attempt), node)
+	row := l.row(t, id, attempt, node)
 	return l.output.fill(func(i int) string {
 		value := l.output.holes[i].value(row)
 		if strings.Trim(value, ".") == "" {

@@ -31,6 +31,7 @@ type Source struct {
 	Table   string     // a path, or "-" for Stdin
 	Needs   job.Needs  // until a #BERTH line says otherwise
 	Output  string     // a pattern for each task's output file, or ""
+	Stage   StageFlags
 	Stdin   io.Reader
 	// Launchers are the programs that a task must not start, by name.
 	Launchers map[string]Unwrapper
@@ -50,6 +51,7 @@ type Task struct {
 type List struct {
 	Tasks    []Task
 	Warnings []string
+	Staging  *Staging // or nil
 
 	file   string // what messages call the task file
 	values *values
@@ -74,7 +76,10 @@ func Load(src Source) (*List, error) {
 			return nil, fmt.Errorf("--output %s: %w", src.Output, err)
 		}
 	}
-	return l, nil
+	if src.Stage.Any() {
+		l.Staging, err = l.values.staging(src.Stage, attemptNames)
+	}
+	return l, err
 }
 
 // Argv returns the words of a task that was given as a command, and nil for a line of bash.

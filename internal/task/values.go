@@ -23,7 +23,7 @@ func (l *List) loadValues(src Source, texts []string) (*values, error) {
 	v := &values{lists: src.Values, count: 1}
 	if src.Table != "" {
 		err := l.open(src.Table, src.Stdin, func(r *text.Reader) (err error) {
-			v.table, err = readTable(r, bracedNames(texts))
+			v.table, err = readTable(r, bracedNames(slices.Concat(texts, src.Stage.In)))
 			return err
 		})
 		if err != nil {

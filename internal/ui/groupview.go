@@ -89,9 +89,6 @@ func Starting(p *framework.Plan, verb string) string {
 	return fmt.Sprintf("%s %d copies of %s on %s", verb, len(p.Copies), program, where)
 }
 
-// Say implements [group.Watcher].
-func (v *GroupView) Say(message string) { v.later(func() { v.console.Say("%s", message) }) }
-
 // Serving implements [group.Watcher].
 func (v *GroupView) Serving(s framework.Service) {
 	v.Say(fmt.Sprintf("%s listens on port %d of %s; to reach it: %s", s.Name, s.Port, s.Node, v.connect))

@@ -17,9 +17,8 @@ const (
 )
 
 // Summary says how a run ended. logs is the command that reads its output, or "" if none was kept, and
-// resume is the one that goes on with it.
+// resume is the one that goes on with it, or "" if none is needed.
 func (c *Console) Summary(o coord.Outcome, logs, resume string) {
-	totals := o.State.Totals()
 	var failed []string
 	for id, t := range o.State.All {
 		if t.State == journal.Failed {
@@ -36,14 +35,23 @@ func (c *Console) Summary(o coord.Outcome, logs, resume string) {
 		c.hints(o.Stopped)
 	}
 
-	elapsed := job.FormatDuration(o.Elapsed)
-	if totals.Succeeded == totals.Tasks {
-		if o.Ran == 0 {
-			c.Say("nothing to do: %s already succeeded", diag.Count(totals.Tasks, "task"))
-		} else {
-			c.Say("%s succeeded in %s", diag.Count(totals.Tasks, "task"), elapsed)
-		}
-		return
+	c.Say("%s", Tally(o))
+	if failed != nil && logs != "" {
+		c.Hint("read a task's output with: %s --task %s", logs, failed[0])
+	}
+	if totals := o.State.Totals(); totals.Succeeded < totals.Tasks && resume != "" {
+		c.Hint("run what has not succeeded with: %s", resume)
+	}
+}
+
+// Tally says in one line what has come of a run's tasks.
+func Tally(o coord.Outcome) string {
+	totals, elapsed := o.State.Totals(), job.FormatDuration(o.Elapsed)
+	switch all := totals.Succeeded == totals.Tasks; {
+	case all && o.Ran == 0:
+		return fmt.Sprintf("nothing to do: %s already succeeded", diag.Count(totals.Tasks, "task"))
+	case all:
+		return fmt.Sprintf("%s succeeded in %s", diag.Count(totals.Tasks, "task"), elapsed)
 	}
 	line := fmt.Sprintf("%d of %s succeeded in %s", totals.Succeeded, diag.Count(totals.Tasks, "task"), elapsed)
 	if totals.Failed > 0 {
@@ -52,11 +60,7 @@ func (c *Console) Summary(o coord.Outcome, logs, resume string) {
 	if totals.NotRun > 0 {
 		line += fmt.Sprintf(", %d not run or unfinished", totals.NotRun)
 	}
-	c.Say("%s", line)
-	if failed != nil && logs != "" {
-		c.Hint("read a task's output with: %s --task %s", logs, failed[0])
-	}
-	c.Hint("run what has not succeeded with: %s", resume)
+	return line
 }
 
 func (c *Console) failure(id int, t *journal.Task) {

@@ -59,6 +59,9 @@ func (w *writer) change(edit func()) {
 
 func (w *writer) later(show func()) { w.change(func() { w.queue = append(w.queue, show) }) }
 
+// Say may be called from any goroutine.
+func (w *writer) Say(message string) { w.later(func() { w.console.Say("%s", message) }) }
+
 // Warn may be called from any goroutine. It also passes on what launchers and agents print.
 func (w *writer) Warn(message string) {
 	w.later(func() {

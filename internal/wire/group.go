@@ -2,12 +2,9 @@ package wire
 
 import "berth/internal/output"
 
-// Group sets an agent up for processes that work together. It is then sent any number of Ask before the first Start.
+// Group sets an agent up for processes that work together.
 type Group struct {
-	// ID is random, and names what the group keeps on a node.
-	ID string
-	// Scratch lists the places to try for [Ready.Scratch], which may hold variables. It is nil if none is needed.
-	Scratch []string
+	Sockets bool // it needs [Ready.Sockets]
 	// Blind is true where the agent has been given none of the job's GPUs, so as to leave them to a launcher.
 	Blind bool
 }
@@ -15,8 +12,9 @@ type Group struct {
 // Interface is an IPv4 address of a node's.
 type Interface struct{ Name, Address string }
 
-// Ask is a question about a node's network.
+// Ask is a question to a node, before the first Start.
 type Ask struct {
+	Stage  bool   // copy the common inputs in, and nothing else
 	Ports  int    // to set aside
 	Beacon bool   // listen on one more, until the first Start, and say the group's id to whoever connects
 	Reach  string // the address and port of a beacon to connect to, or ""
@@ -24,6 +22,7 @@ type Ask struct {
 
 // Answer is the reply to an Ask.
 type Answer struct {
+	Staged  int64 // the room that the inputs take
 	Ports   []int
 	Beacon  int
 	From    string // the address from which the beacon was reached

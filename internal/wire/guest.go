@@ -15,7 +15,7 @@ import (
 
 // Guest is a member that another launcher starts, through berth exec. That calls at a socket of its node's agent,
 // and is given a Welcome and the pipes for its output. It sends a Report when it is bound, and one when its program
-// has ended. If the agent hangs up first, it ends the program.
+// has ended. A byte from the agent is a signal for the program, and if the agent hangs up first, it ends the program.
 type Guest struct {
 	Local   int
 	Request bind.Request
@@ -27,6 +27,7 @@ type Welcome struct {
 	Guest
 	Use   probe.Options
 	Grace time.Duration
+	Dir   string // to start the program in, or ""
 	// Defaults are the job's variables, which not every launcher carries, and Env overrules what the launcher has set.
 	Defaults, Env []string
 	// Settled is true if Env lists the job's GPUs on this node, so that the launcher's word on them counts for nothing.
@@ -64,7 +65,7 @@ func Visit(group string, local int) (conn *net.UnixConn, w Welcome, err error) {
 			return nil, w, err
 		}
 	}
-	if err := proc.VetPeer(conn); err != nil {
+	if _, err := proc.VetPeer(conn); err != nil {
 		return nil, w, err
 	}
 	control := make([]byte, syscall.CmsgSpace(2*4))

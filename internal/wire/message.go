@@ -7,6 +7,7 @@
 package wire
 
 import (
+	"syscall"
 	"time"
 
 	"berth/internal/bind"
@@ -15,10 +16,11 @@ import (
 	"berth/internal/output"
 	"berth/internal/probe"
 	"berth/internal/proc"
+	"berth/internal/stage"
 )
 
 // Version changes with the messages, so that a different berth on some node is noticed.
-const Version = 3
+const Version = 4
 
 // Message has exactly one field set.
 type Message struct {
@@ -27,7 +29,10 @@ type Message struct {
 	Start *Spec
 	Stop  *Stop
 	Ask   *Ask
-	Shown int // bytes of Printed that have left the coordinator
+	Stall *output.Key // save what it is doing, and end it
+	// LastCall has the processes that have a signal for it save their work. None starts after that.
+	LastCall bool
+	Shown    int // bytes of Printed that have left the coordinator
 
 	// From an agent.
 	Hello   *Hello
@@ -38,6 +43,9 @@ type Message struct {
 	Fault   string // it cannot save output or set itself up
 	Leaving string // why it is stopping its processes unasked; it starts no more
 	Bye     bool   // all its processes have ended
+	Copying string // how far a long copy is
+	Saved   *Saved
+	Silence *Silence
 	Answer  *Answer
 	Printed *Printed
 	Up      *Up
@@ -53,6 +61,8 @@ type Hello struct {
 
 // Setup is what all of an agent's processes have in common.
 type Setup struct {
+	// ID is random, and names what the epoch keeps on a node.
+	ID  string
 	Dir string
 	Env []string
 	// NodeVariables are those whose value is the agent's own, or none, whatever Env says.
@@ -66,8 +76,10 @@ type Setup struct {
 	Await []proc.ID
 	// Settle is how long a result is held back. A scheduler signals all of a job's processes, so one
 	// may end, even with status 0, just before its agent learns why.
-	Settle time.Duration
-	Group  *Group // or nil
+	Settle  time.Duration
+	Scratch *Scratch // or nil
+	Vigil   Vigil
+	Group   *Group // or nil
 }
 
 // Ready says what a node has.
@@ -80,23 +92,27 @@ type Ready struct {
 	Exclusive []string
 	// Notes are warnings that other nodes are likely to give too.
 	Notes []string
+	// Scratch is a private folder on the node's own disk, which goes when the agent does. Room is for what is staged there.
+	Scratch  string
+	Room     stage.Room
+	InMemory string // the place that they are in, if that is really memory
 
 	// The rest is for a [Group].
 	Selector   gpu.Set // which names the share's GPUs to a process
 	Interfaces []Interface
-	// Scratch is a private folder on the node's own disk, and Sockets one with a short path that is alike on all nodes.
-	// They go when the agent does.
-	Scratch, Sockets string
+	Sockets    string // is like Scratch, with a short path that is alike on all nodes
 }
 
 // Spec is a process to run.
 type Spec struct {
-	Key      output.Key
-	Argv     []string
-	Fallback []string // what to run if Argv cannot be started, or nil
-	Env      []string // entries that Setup.Env does not have
-	Slot     Slot
-	Timeout  time.Duration // or 0
+	Key        output.Key
+	Argv       []string
+	Fallback   []string // what to run if Argv cannot be started, or nil
+	Env        []string // entries that Setup.Env does not have
+	Slot       Slot
+	Timeout    time.Duration  // or 0
+	Checkpoint syscall.Signal // for the LastCall, or 0
+	Stage      *stage.Order   // or nil
 
 	OutputPath string // a file of its own in place of the node's, or ""
 	Discard    bool   // keep no output but its last lines
@@ -113,7 +129,8 @@ type Slot struct {
 
 // Stop tells an agent to end its processes and leave.
 type Stop struct {
-	Hurry bool // with no grace period
+	Hurry  bool          // with no grace period
+	Within time.Duration // a shorter one, or 0
 }
 
 // Freed says that a process and its descendants have ended, so that its slot may be used again.
@@ -122,12 +139,17 @@ type Freed struct {
 	Failed bool // as far as is known yet
 }
 
-// Result is sent once a process's output is safe on disk.
+// Result is sent once a process's output and files are safe on disk.
 type Result struct {
 	Key      output.Key
 	Exit     int // 128+N for signal N
 	Signal   int
 	TimedOut bool
+	Stalled  bool
+	// OutOfMemory means that the kernel killed some process for that meanwhile.
+	OutOfMemory bool
+	// Unstaged says why it never started, and Unsaved why its files have not returned.
+	Unstaged, Unsaved string
 	// Stopped means that the run or the agent was ending, or output was lost, so Exit means nothing.
 	Stopped bool
 	// Felled means that a guest's launcher ended it, so the cause lies elsewhere.
@@ -139,4 +161,6 @@ type Result struct {
 }
 
 // Succeeded reports whether the process did its work.
-func (r *Result) Succeeded() bool { return r.Exit == 0 && !r.TimedOut && !r.Stopped }
+func (r *Result) Succeeded() bool {
+	return r.Exit == 0 && !r.TimedOut && !r.Stalled && !r.Stopped && r.Unsaved == ""
+}

@@ -19,6 +19,7 @@ type Job struct {
 	Unlimited bool
 	Exclusive bool
 	Restart   int
+	Scratch   job.Size // on each host, or 0
 	// Submitted are the names and values of the variables that qsub passed on.
 	Submitted map[string]string
 }
@@ -54,6 +55,7 @@ func ParseJob(out string, zone *time.Location) (Job, error) {
 		vnode, _, _ := strings.Cut(chunk, ":")
 		wholeVnodes = wholeVnodes && dialect.ShortName(vnode) == host
 	}
+	j.Scratch = parseSize(asked.text("jobfs")) / job.Size(len(j.Grants))
 	j.Exclusive = wholeVnodes || slices.Contains(place, "exclhost")
 	limit, limited := dialect.Clock(asked.text("walltime"), time.Second, 3)
 	if start, err := time.ParseInLocation(time.ANSIC, o.text("stime"), zone); err == nil && limited {

@@ -19,6 +19,7 @@ type Job struct {
 	Nodes     []Node
 	End       time.Time // zero if it is not known, or there is no limit
 	Unlimited bool
+	Scratch   job.Size // that it has asked for on each node
 }
 
 // Node is a job's part of one node.
@@ -33,6 +34,7 @@ var (
 	nodesLine = lazy.Regexp(`(?m)^ +Nodes=(\S+) CPU_IDs=(\S*) Mem=(\d+) GRES(?:_IDX)?=(\S*)`)
 	endLine   = lazy.Regexp(`(?m)^ +StartTime=\S+ EndTime=(\S+)`)
 	noLimit   = lazy.Regexp(`(?m)^ +RunTime=\S+ TimeLimit=UNLIMITED`)
+	tmpDisk   = lazy.Regexp(`(?m)^ +MinCPUsNode=.* MinTmpDiskNode=([\d.]+[MGT])`)
 	gresItem  = lazy.Regexp(`([^,(]+)(?:\(([^)]*)\))?`)
 )
 
@@ -58,6 +60,9 @@ func ParseJob(out string, zone *time.Location) (Job, error) {
 	}
 	if len(j.Nodes) == 0 {
 		return Job{}, errors.New("it lists no nodes, so the job is not running")
+	}
+	if m := tmpDisk().FindStringSubmatch(out); m != nil {
+		j.Scratch, _ = job.ParseSize(m[1]) // what is no size is no limit
 	}
 	j.Unlimited = noLimit().MatchString(out) // the end shown is then a year away
 	if m := endLine().FindStringSubmatch(out); m != nil && !j.Unlimited {

@@ -65,7 +65,7 @@ func (s Scheduler) Allocation(ctx context.Context) (*sched.Allocation, error) {
 	if err != nil {
 		a.Warnings = append(a.Warnings, fmt.Sprintf("cannot learn what PBS job %s holds on each host: %v", id, err))
 	}
-	a.End, a.Unlimited, a.Restart, a.Whole = j.End, j.Unlimited, j.Restart, j.Exclusive
+	a.End, a.Unlimited, a.Restart, a.Whole, a.Scratch = j.End, j.Unlimited, j.Restart, j.Exclusive, j.Scratch
 	for _, host := range hosts {
 		grant, stated := j.Grants[generic.ShortName(host.Name)]
 		if !stated {

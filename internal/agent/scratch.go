@@ -1,0 +1,185 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"berth/internal/diag"
+	"berth/internal/job"
+	"berth/internal/stage"
+	"berth/internal/wire"
+)
+
+// makeScratch uses the first of the places that can be written to, and returns that too.
+func (a *agent) makeScratch(name string, places ...string) (dir, chosen string, err error) {
+	var faults []string
+	for _, chosen := range places {
+		place := os.Expand(chosen, a.node.env.Get)
+		if place == "" {
+			continue
+		}
+		dir, _ := filepath.Abs(filepath.Join(place, name)) // the agent has entered its folder
+		err := os.Mkdir(dir, 0o700)
+		// One machine may stand for several nodes.
+		if info, _ := os.Lstat(dir); err == nil || errors.Is(err, fs.ErrExist) && info != nil && info.IsDir() && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() {
+			a.made = append(a.made, dir)
+			bequeath(dir)
+			return dir, chosen, nil
+		}
+		faults = append(faults, fmt.Sprintf("%s (%v)", place, diag.Cause(err)))
+	}
+	return "", "", fmt.Errorf("cannot make a scratch folder in %s; choose a place with --scratch", cmp.Or(strings.Join(faults, ", "), strings.Join(places, ", ")+", which is not set"))
+}
+
+// ownName differs between nodes, as they may be given the same place.
+func (a *agent) ownName() string { return "berth-" + a.id + "-" + url.PathEscape(a.Node) }
+
+func (a *agent) openScratch(s *wire.Scratch, ready *wire.Ready) (err error) {
+	if s.Chosen && s.Plan != nil {
+		_ = os.Mkdir(os.Expand(s.Places[0], a.node.env.Get), 0o700) // it is usually there
+	}
+	var place string
+	if ready.Scratch, place, err = a.makeScratch(a.ownName(), s.Places...); err != nil || s.Plan == nil {
+		a.scratchDir = ready.Scratch
+		return err
+	}
+	where := filepath.Dir(ready.Scratch)
+	var disk unix.Statfs_t
+	if err := unix.Statfs(where, &disk); err != nil {
+		return fmt.Errorf("cannot tell how much room %s has: %w", where, err)
+	}
+	room := stage.Room{Bytes: int64(disk.Bavail) * disk.Frsize, Limit: "what is free in " + where}
+	if disk.Blocks == 0 { // it does not count
+		room.Bytes = 1 << 60
+	}
+	limit := func(size job.Size, what string) {
+		if size > 0 && int64(size) < room.Bytes {
+			room = stage.Room{Bytes: int64(size), Limit: what}
+		}
+	}
+	if disk.Type == unix.TMPFS_MAGIC || disk.Type == unix.RAMFS_MAGIC || place == s.InMemory {
+		limit(ready.Mem, "the job's memory, which "+where+" really is,")
+		ready.InMemory = where
+	}
+	if !s.Chosen || a.isJobScratch(where) {
+		limit(s.Quota, "the job's quota")
+	}
+	a.scratch, ready.Room = stage.Open(a.ending, ready.Scratch, *s.Plan, room), room
+	a.scratch.Progress = func(note string) { a.conn.Send(wire.Message{Copying: note}) }
+	return nil
+}
+
+// isJobScratch reports whether a place is in the one that the job has been given.
+func (a *agent) isJobScratch(place string) bool {
+	own := cmp.Or(a.node.env.Get("PBS_JOBFS"), a.node.env.Get("TMPDIR"))
+	return own != "" && strings.HasPrefix(place+"/", filepath.Clean(own)+"/")
+}
+
+// settleIn gives a process its folder and its heartbeat file, if it is to have them.
+func (a *agent) settleIn(p *process) (err error) {
+	name := fmt.Sprintf("%d.%d", p.Key.Task, p.Key.Attempt)
+	if a.heartbeats != "" {
+		p.heartbeat = filepath.Join(a.heartbeats, name)
+		p.added = []string{heartbeatVar + "=" + p.heartbeat}
+	}
+	switch {
+	case p.Stage != nil:
+		if p.folder, err = a.scratch.Enter(a.ending, p.Key, *p.Stage); err != nil {
+			return err
+		}
+		p.dir = p.folder.Path
+		p.added = append(p.added, stage.Variable+"="+p.dir, "PWD="+p.dir, startVar+"="+a.scratch.Dir)
+	case a.scratchDir != "" && p.Member == nil:
+		p.private = filepath.Join(a.scratchDir, name)
+		p.added = append(p.added, stage.Variable+"="+p.private)
+		return os.Mkdir(p.private, 0o700)
+	}
+	if p.Member != nil && p.Member.Scratch != "" {
+		return os.MkdirAll(p.Member.Scratch, 0o700)
+	}
+	return nil
+}
+
+// saveMeanwhile saves a running process's files at intervals. When a stop drags on it does so at once, as a scheduler's
+// SIGKILL may come before the grace period ends.
+func (a *agent) saveMeanwhile(ended context.Context, p *process) {
+	plan := a.scratch.Plan
+	var due, again <-chan time.Time
+	if plan.Every > 0 {
+		tick := time.NewTicker(plan.Every)
+		defer tick.Stop()
+		due = tick.C
+	}
+	for ending, warned := a.ending.Done(), false; ; {
+		select {
+		case <-ended.Done():
+			return
+		case <-ending:
+			ending, again = nil, time.After(time.Second)
+			continue
+		case <-due:
+		case <-again:
+		}
+		saved, err := p.folder.Save(a.copying, stage.Meanwhile)
+		if again = nil; saved.Unsettled {
+			again = time.After(plan.Settling())
+		}
+		if err != nil && !warned && ended.Err() == nil {
+			warned = true
+			a.warn(fmt.Sprintf("cannot save the files of task %d for now: %v", p.Key.Task, err))
+		} else if saved.Changed > 0 {
+			a.conn.Send(wire.Message{Saved: &wire.Saved{Key: p.Key, Saved: stage.Saved{Changed: saved.Changed, Beside: saved.Beside, Replaced: saved.Replaced}}})
+		}
+	}
+}
+
+// moveOut saves what an ended process has made, and clears up after it.
+func (a *agent) moveOut(p *process) {
+	if p.heartbeat != "" {
+		_ = os.Remove(p.heartbeat) // few touch it
+	}
+	if p.private != "" {
+		stage.Remove(p.private)
+	}
+	if p.folder == nil {
+		return
+	}
+	defer p.folder.Leave()
+	on := stage.Unfinished
+	if p.result.Succeeded() && !a.signalled.Load() {
+		on = stage.Succeeded
+	}
+	saved, err := p.folder.Save(a.copying, on)
+	if err == nil {
+		a.conn.Send(wire.Message{Saved: &wire.Saved{Key: p.Key, Saved: saved, Last: on == stage.Succeeded}})
+		return
+	}
+	kept := p.folder.Keep()
+	p.result.Unsaved = fmt.Sprintf("its results were not saved (%v), and are kept in %s:%s", err, a.Node, kept)
+	a.unsaved.Store(kept, fmt.Errorf("the results of task %d were not saved (%w), and are kept in %s", p.Key.Task, err, kept))
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) { // so the others would work for nothing
+		p.result.Stopped = true
+		a.conn.Send(wire.Message{Fault: "cannot save results: " + err.Error()})
+	}
+}
+
+// clearScratch removes what this agent has made on its node.
+func (a *agent) clearScratch() {
+	for _, dir := range a.made {
+		for _, fault := range stage.Rescue(dir) {
+			a.warn(fault.Error())
+			a.unsaved.Store(fault, fault)
+		}
+	}
+}

@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"github.com/spf13/pflag"
+	"golang.org/x/sys/unix"
+
+	"berth/internal/coord"
+	"berth/internal/diag"
+	"berth/internal/job"
+	"berth/internal/site"
+	"berth/internal/stage"
+	"berth/internal/task"
+	"berth/internal/wire"
+)
+
+// safeguards are the flags that keep work from being lost.
+type safeguards struct {
+	stage   task.StageFlags
+	scratch string
+	every   time.Duration
+
+	timeLimit, saving time.Duration
+	stall, warnAfter  time.Duration
+	signs             wire.Signs
+	notices           notices
+}
+
+// scratchSizeVariable has a job's --scratch-size, which not every scheduler can tell.
+const scratchSizeVariable = "BERTH_JOB_SCRATCH"
+
+func (c *coordinator) addSafeguards(flags *pflag.FlagSet) {
+	c.warnAfter = 10 * time.Minute
+	flags.Var(listFlag(&c.stage.In), "stage-in", "copy a `PATH` to each node's scratch, unpack it if it is an archive, and work there; may be repeated")
+	flags.Var(listFlag(&c.stage.Out), "stage-out", "work in scratch, and bring back what matches a `GLOB`, however a task ends; may be repeated")
+	flags.StringVar(&c.stage.To, "stage-out-to", "", "bring it to `DIR`, such as 'runs/{id}' (default this folder)")
+	flags.Var(durationFlag(&c.every, time.Second/10), "stage-out-every", "also bring back the files that have settled, each `DURATION`")
+	flags.StringVar(&c.scratch, "scratch", "", "use `DIR` as each node's scratch (default the site's place, or $TMPDIR)")
+	flags.Var(&parsed{parse: func(text string) (err error) {
+		c.fleet.Checkpoints.Signal, err = parseSignal(text)
+		return err
+	}}, "checkpoint-signal", "send a `SIGNAL` such as USR1 to the main process ahead of the time limit")
+	flags.Var(&repeated{parse: func(text string) error {
+		if c.fleet.Checkpoints.Files = append(c.fleet.Checkpoints.Files, text); text == "" || !doublestar.ValidatePattern(text) {
+			return errors.New("it is not a path or a pattern")
+		}
+		return nil
+	}}, "checkpoint", "take a change in what matches a `GLOB` for progress, where checkpoints are not staged out; may be repeated")
+	flags.Var(durationFlag(&c.saving, time.Second), "stage-out-time", "leave `DURATION` between the grace period and the time limit (default 5% of the job, within bounds)")
+	flags.Var(durationFlag(&c.timeLimit, time.Second), "time-limit", "stop as if the job's time limit came after `DURATION`")
+	flags.Var(durationFlag(&c.stall, time.Second/2), "stall", "stop and fail what shows no sign of life for `DURATION`")
+	flags.Var(&parsed{parse: func(text string) (err error) {
+		c.signs, err = wire.ParseSigns(text)
+		return err
+	}}, "stall-on", "count only these `SIGNS` of life: "+strings.Join(wire.SignNames, ",")+" (default all)")
+	flags.Var(durationFlag(&c.warnAfter, 0), "stall-warning", "without --stall, warn after `DURATION`, or with 0s never")
+	c.notices.addFlag(flags, "once, when the run ends")
+}
+
+func parseSignal(text string) (syscall.Signal, error) {
+	signal := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(text), "SIG"))
+	if signal == 0 {
+		_, _ = fmt.Sscanf(text+" ", "%d ", &signal) // what is no number leaves 0
+	}
+	if signal < 1 || signal > 64 || signal == syscall.SIGKILL || signal == syscall.SIGSTOP {
+		return 0, errors.New("it must be a signal that a program can catch, such as USR1, TERM or 12")
+	}
+	return signal, nil
+}
+
+// vetSafeguards refuses flags that would do nothing.
+func (c *coordinator) vetSafeguards() error {
+	if c.stage.Out == nil && (c.stage.To != "" || c.every > 0) {
+		return diag.Errorf("--stage-out-to and --stage-out-every need a --stage-out").Hint("say which files are to come back, as in --stage-out '*.pt'")
+	}
+	for _, pattern := range c.stage.Out {
+		if _, err := stage.CleanPattern(pattern); err != nil && !placeholder().MatchString(pattern) {
+			return err
+		}
+	}
+	return nil
+}
+
+// setSafeguards completes the fleet, once its allocation is known.
+func (c *coordinator) setSafeguards(p *site.Profile, needsScratch bool) {
+	f := c.fleet
+	f.StopStalled, f.Returns = c.stall > 0, c.stage.Out != nil
+	f.Vigil = wire.Vigil{Signs: cmp.Or(c.signs, wire.AllSigns), After: cmp.Or(c.stall, c.warnAfter), Heartbeats: c.stall > 0 || c.signs != 0}
+	if f.Vigil.After > 0 {
+		f.Vigil.After = max(f.Vigil.After, time.Second/2)
+	}
+	if !needsScratch && !c.stage.Any() && c.scratch == "" {
+		return
+	}
+	f.Scratch = &wire.Scratch{Places: []string{c.scratch}, Chosen: c.scratch != ""}
+	if c.scratch == "" {
+		f.Scratch.Places = slices.Compact([]string{p.Scratch, "$PBS_JOBFS", "$SLURM_TMPDIR", "$TMPDIR", "/tmp"})
+	}
+	if p.ScratchIsMemory {
+		f.Scratch.InMemory = p.Scratch
+	}
+	f.Scratch.Quota, _ = job.ParseSize(c.env.Get(scratchSizeVariable)) // most jobs have none
+}
+
+// planStaging takes nil where nothing is staged.
+func (c *coordinator) planStaging(s *task.Staging) {
+	if s != nil {
+		c.fleet.Scratch.Plan = &stage.Plan{Inputs: s.Common, Every: c.every}
+	}
+}
+
+// watchDeadline returns a context that also ends when the run must stop for the time limit.
+func (c *coordinator) watchDeadline(ctx context.Context) context.Context {
+	f, now := c.fleet, time.Now()
+	end, ask := f.Allocation.End, c.askLimit
+	if own := now.Add(c.timeLimit); c.timeLimit > 0 && (end.IsZero() || own.Before(end)) {
+		end, ask = own, nil
+	}
+	if end.IsZero() {
+		if !f.Allocation.Unlimited && (f.Checkpointing() || f.Returns) {
+			c.Warn("berth cannot tell when this job's time limit comes, and so cannot stop ahead of it; give --time-limit")
+		}
+		return ctx
+	}
+	asked := c.saving > 0 || f.Grace != defaultGrace
+	f.Deadline = coord.NewDeadline(now, end, coord.Leaving{Grace: f.Grace, Saving: c.saving, Copies: f.Returns, Asked: asked})
+	if asked && f.Deadline.Grace < f.Grace && f.Deadline.Left() > time.Second {
+		c.Warn(fmt.Sprintf("only %s is left, so at the time limit the grace period is %s", job.FormatDuration(end.Sub(now)), job.FormatDuration(f.Deadline.Grace)))
+	}
+	return f.Deadline.Watch(ctx, ask)
+}

@@ -1,0 +1,100 @@
+package coord
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"berth/internal/journal"
+	"berth/internal/proc"
+	"berth/internal/wire"
+)
+
+// Checkpoints is how processes save their work.
+type Checkpoints struct {
+	Signal syscall.Signal // that asks them to, or 0
+	Files  []string       // patterns for what they write outside scratch
+}
+
+// afterLastCall is the grace period of a process that has had its own already.
+const afterLastCall = time.Second
+
+// StopFor is [Fleet.Stop] for a reason, and returns the journal's record of that if it has one. At the time limit, processes
+// that have a signal for it get that and the grace period first.
+func (f *Fleet) StopFor(why error) []journal.Event {
+	if !errors.Is(why, ErrTimeLimit) {
+		f.Stop(false)
+		return nil
+	}
+	grace := f.Grace
+	if f.Deadline != nil {
+		grace = f.Deadline.Grace
+	}
+	if f.Checkpoints.Signal == 0 {
+		f.tell(wire.Message{Stop: &wire.Stop{Within: grace}})
+	} else {
+		f.lastCall = time.Now()
+		f.tell(wire.Message{LastCall: true})
+		time.AfterFunc(grace, f.EndLastCall)
+	}
+	return []journal.Event{{Kind: journal.Stop, Cause: journal.Deadline}}
+}
+
+// EndLastCall stops what still runs after [Fleet.StopFor]. It may be called from any goroutine.
+func (f *Fleet) EndLastCall() {
+	f.tell(wire.Message{Stop: &wire.Stop{Within: min(afterLastCall, f.Grace)}})
+}
+
+// mostSearched bounds the search for a checkpoint that no pattern names.
+const mostSearched = 20_000
+
+// FindCheckpoint returns the journal's record of a file that shows that the processes have saved their work outside
+// scratch, if there is one. With no patterns that is any in the run's working folder which was written after the signal.
+func (f *Fleet) FindCheckpoint() []journal.Event {
+	for _, pattern := range f.Checkpoints.Files {
+		paths, _ := doublestar.FilepathGlob(pattern) // a bad one has been refused
+		for _, path := range paths {
+			if found := f.writtenSince(path, f.began); found != nil {
+				return found
+			}
+		}
+	}
+	if f.Checkpoints.Files != nil || f.lastCall.IsZero() {
+		return nil
+	}
+	return f.writtenSince(".", f.lastCall)
+}
+
+// writtenSince looks at a path and below it, the nearest first. It passes over berth's own files, and logs that are open.
+func (f *Fleet) writtenSince(path string, since time.Time) []journal.Event {
+	open := proc.OpenForWriting(".")
+	for queue, seen := []string{path}, 0; len(queue) > 0; queue = queue[1:] {
+		info, err := os.Stat(queue[0])
+		switch {
+		case err != nil:
+		case info.IsDir() && !journal.Folder(queue[0]).Claimed(1):
+			entries, _ := os.ReadDir(queue[0]) // what cannot be read was not written
+			for _, e := range entries {
+				if hidden := e.IsDir() && e.Name()[0] == '.'; !hidden && seen < mostSearched {
+					queue, seen = append(queue, filepath.Join(queue[0], e.Name())), seen+1
+				}
+			}
+		case info.Mode().IsRegular() && !open[queue[0]] && isSince(info, since):
+			return []journal.Event{{Kind: journal.Checkpoint, Path: queue[0]}}
+		}
+	}
+	return nil
+}
+
+// isSince allows for the kernel's coarse clock, and for Lustre, which keeps whole seconds.
+func isSince(info fs.FileInfo, since time.Time) bool {
+	if info.ModTime().Nanosecond() == 0 {
+		since = since.Truncate(time.Second)
+	}
+	return info.ModTime().After(since.Add(-20 * time.Millisecond))
+}

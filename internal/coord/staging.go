@@ -1,0 +1,102 @@
+package coord
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"berth/internal/diag"
+	"berth/internal/journal"
+	"berth/internal/wire"
+)
+
+// Ask puts a question to each of the agents. One that is lost gives no answer. What else has happened meanwhile is returned as
+// the backlog.
+func (f *Fleet) Ask(ctx context.Context, agents []*Agent, question func(*Agent) wire.Ask) (answers map[*Agent]*wire.Answer, backlog []Event, err error) {
+	answers, waiting := map[*Agent]*wire.Answer{}, map[*Agent]bool{}
+	for _, a := range agents {
+		if !f.left[a] {
+			waiting[a] = true
+			a.Send(wire.Message{Ask: new(question(a))})
+		}
+	}
+	for len(waiting) > 0 {
+		select {
+		case <-ctx.Done():
+			return nil, nil, context.Cause(ctx)
+		case e := <-f.Events:
+			e.Messages = slices.DeleteFunc(e.Messages, func(m wire.Message) bool {
+				if m.Answer != nil {
+					answers[e.Agent] = m.Answer
+				}
+				f.noteCopying(e.Node, m.Copying)
+				return m.Answer != nil || m.Copying != ""
+			})
+			if backlog = append(backlog, e); answers[e.Agent] != nil || e.Gone != nil || e.Quiet {
+				delete(waiting, e.Agent)
+			}
+		}
+	}
+	return answers, backlog, nil
+}
+
+// StageIn has the agents copy the common inputs. It returns the trouble of each that cannot, or that then lacks room for largest,
+// the most that one process needs.
+func (f *Fleet) StageIn(ctx context.Context, agents []*Agent, largest int64) (troubles map[*Agent]error, backlog []Event, err error) {
+	if i := slices.IndexFunc(agents, func(a *Agent) bool { return a.InMemory != "" }); i >= 0 {
+		f.Warn(fmt.Sprintf("%s: %s is really memory, so what is staged there counts against the job's; --scratch chooses another place", agents[i].Name, agents[i].InMemory))
+	}
+	answers, backlog, err := f.Ask(ctx, agents, func(*Agent) wire.Ask { return wire.Ask{Stage: true} })
+	troubles = map[*Agent]error{}
+	for a, answer := range answers {
+		if answer.Trouble != "" {
+			troubles[a] = errors.New(answer.Trouble)
+		} else if answer.Staged+largest > a.Room.Bytes {
+			troubles[a] = a.Room.Refusal("the inputs of one task need", answer.Staged+largest)
+		}
+	}
+	return troubles, backlog, err
+}
+
+// noteCopying lets one of many nodes speak for the rest.
+func (f *Fleet) noteCopying(node, note string) {
+	if note != "" && time.Since(f.lastCopying) > 2*time.Second && (node == f.copier || time.Since(f.lastCopying) > time.Minute || f.copier == "") {
+		f.lastCopying, f.copier = time.Now(), node
+		f.Say(node + ": " + note)
+	}
+}
+
+// Heed passes on what an agent says that is the same under any policy, and returns the journal's record of it if it has one.
+func (f *Fleet) Heed(node string, m wire.Message) []journal.Event {
+	if f.noteCopying(node, m.Copying); m.Warning != "" {
+		f.Warn(node + ": " + m.Warning)
+	}
+	s := m.Saved
+	if s == nil {
+		return nil
+	}
+	remark := func(kind string, most int, due bool, format string, args ...any) {
+		if due && f.remarks[kind] < most {
+			f.remarks[kind]++
+			f.Warn(fmt.Sprintf("task %d ", s.Key.Task) + fmt.Sprintf(format, args...))
+		}
+	}
+	remark("beside", 3, s.Beside != nil, "returned what another task or run has too, so its own is kept as %s; --stage-out-to 'runs/{id}' gives each a folder", diag.List(s.Beside, 3))
+	remark("replaced", 1, s.Replaced != nil, "has replaced %s, from before this run; others may do the like", diag.List(s.Replaced, 3))
+	remark("spoilt", 1, s.Spoilt != nil, "wrote to %s, an input that the tasks on its node share; a task that changes one must copy it first", diag.List(s.Spoilt, 3))
+	remark("unwanted", 1, s.Last && s.Unwanted != nil, "made %s, which no --stage-out covers, and such files are removed with its scratch", diag.List(s.Unwanted, 3))
+	remark("nothing", 1, s.Last && s.Unwanted == nil && !s.Any && !f.returned && f.Group == nil && f.Returns, "made nothing that --stage-out covers")
+	f.returned = f.returned || s.Any
+
+	var events []journal.Event
+	for _, path := range s.Beside {
+		events = append(events, journal.Event{Kind: journal.Beside, Task: s.Key.Task, Attempt: s.Key.Attempt, Path: path})
+	}
+	if s.Changed > 0 && !s.Last && !f.checkpointed {
+		f.checkpointed = true
+		events = append(events, journal.Event{Kind: journal.Checkpoint, Task: s.Key.Task, Attempt: s.Key.Attempt})
+	}
+	return events
+}

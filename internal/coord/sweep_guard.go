@@ -1,0 +1,123 @@
+package coord
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"berth/internal/diag"
+	"berth/internal/job"
+	"berth/internal/journal"
+	"berth/internal/pack"
+	"berth/internal/wire"
+)
+
+// durations are those of the latest tasks that have succeeded.
+type durations struct {
+	latest []time.Duration
+	median time.Duration // or 0 if it has not been worked out
+}
+
+func (d *durations) add(took time.Duration) {
+	const kept = 101
+	d.latest, d.median = append(d.latest[max(0, len(d.latest)-kept+1):], took), 0
+}
+
+// usual is 0 until there is one.
+func (d *durations) usual() time.Duration {
+	if d.median == 0 && d.latest != nil {
+		d.median = slices.Sorted(slices.Values(d.latest))[len(d.latest)/2]
+	}
+	return d.median
+}
+
+// tooLate says why a task that started now would only be stopped half done, or is nil.
+func (s *sweep) tooLate() error {
+	if s.Deadline == nil || s.Checkpointing() {
+		return nil
+	}
+	takes, left := s.TaskTime, s.Deadline.Left()
+	if takes == 0 {
+		takes = s.durations.usual()
+	}
+	if takes <= left {
+		return nil
+	}
+	return fmt.Errorf("%w: a task takes %s, and %s is left for work", ErrTimeLimit, job.FormatDuration(takes), job.FormatDuration(max(left, 0)))
+}
+
+// silent deals with an attempt that has shown no sign of life.
+func (s *sweep) silent(m *wire.Silence) {
+	a := s.attempts[m.Key]
+	switch {
+	case a == nil || m.Ended || s.stopped != nil:
+	case s.StopStalled:
+		a.node.Send(wire.Message{Stall: &m.Key})
+	case s.silences < 10:
+		s.silences++
+		s.Warn(s.Silent(fmt.Sprintf("task %d on %s", m.Key.Task, a.node.Name)))
+	}
+}
+
+// Silent is the warning for what may hang.
+func (c *FleetConfig) Silent(who string) string {
+	return fmt.Sprintf("%s has shown no sign of life for %s; --stall stops what does that", who, job.FormatDuration(c.Vigil.After))
+}
+
+// Stalled is the reason of a process on a node that has been stopped for that.
+func (f *Fleet) Stalled(node string) string {
+	return fmt.Sprintf("no sign of life for %s; %s says what it was doing", job.FormatDuration(f.Vigil.After), f.named.Stalls(node, f.epoch))
+}
+
+// reviewHardware gives a suspect's tasks a trial elsewhere.
+func (s *sweep) reviewHardware() {
+	for _, place := range s.triage.Review(time.Now(), s.failedForGood) {
+		s.Say(fmt.Sprintf("task %d is tried once more elsewhere, as the tasks after it failed in the same place", s.ids[place]))
+		s.pardon(place)
+		s.packer.AddFirst(place, s.needs(place))
+	}
+}
+
+func (s *sweep) failedForGood(place int) bool { return s.given[place] }
+
+// pardon takes back a task's failure.
+func (s *sweep) pardon(place int) {
+	delete(s.given, place)
+	s.tally.Failed--
+}
+
+// blameHardware tells the triage how an attempt ended, and sets aside what that shows to be bad.
+func (s *sweep) blameHardware(a *attempt, state journal.TaskState) {
+	switch {
+	case state == journal.Failed && !a.blameless:
+		s.triage.Failed(a.place, a.slot, time.Now())
+	case state != journal.Succeeded:
+		s.triage.Dropped(a.place)
+	default:
+		for _, found := range s.triage.Succeeded(a.place, a.slot) {
+			s.setAside(found, a)
+		}
+	}
+}
+
+func (s *sweep) setAside(found pack.Finding, proof *attempt) {
+	n := s.nodes[found.Node]
+	e := journal.Event{
+		Kind: journal.Aside, Node: n.Name,
+		Reason: fmt.Sprintf("%s in a row failed there, and task %d then succeeded elsewhere", diag.Count(len(found.Tasks), "task"), s.ids[proof.place]),
+	}
+	what := ""
+	if found.GPU != pack.WholeNode {
+		e.GPUs = n.IDs([]int{found.GPU})
+		what = "GPU " + e.GPUs[0] + " of " + n.Name
+	}
+	s.record(e)
+	s.Warn(fmt.Sprintf("%s is set aside: %s; the others run again", cmp.Or(what, n.Name), e.Reason))
+	for _, place := range found.Tasks {
+		if s.retried[place] = max(0, s.retried[place]-1); s.failedForGood(place) && s.stopped == nil {
+			s.pardon(place)
+			s.packer.Add(place, s.needs(place))
+		}
+	}
+}

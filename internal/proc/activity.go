@@ -1,0 +1,129 @@
+package proc
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// tick is the unit of times in /proc, on every Linux.
+const tick = 10 * time.Millisecond
+
+// read returns a file of a process's, or "" if that has ended or hides it.
+func read(pid int, name string) string {
+	data, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/" + name)
+	return string(data)
+}
+
+// field returns what follows the name in a file of "name: value" lines.
+func field(text, name string) string {
+	_, rest, _ := strings.Cut("\n"+text, "\n"+name+":")
+	value, _, _ := strings.Cut(rest, "\n")
+	return strings.TrimSpace(value)
+}
+
+// Below lists what descends from a process, parents first.
+func Below(pid int) []int {
+	if all := withDescendants([]int{pid}); len(all) > 0 {
+		return all[1:]
+	}
+	return nil
+}
+
+// Work is what processes have done so far, with those that they have waited for.
+type Work struct {
+	CPU time.Duration
+	IO  int64 // bytes read and written, through any cache
+}
+
+// WorkOf adds it up. It falls when a process ends that none of the others waits for.
+func WorkOf(pids []int) (w Work) {
+	for _, pid := range pids {
+		if s, err := readStat(pid); err == nil {
+			w.CPU += s.cpu
+		}
+		counts := read(pid, "io")
+		for _, name := range []string{"rchar", "wchar"} {
+			n, _ := strconv.ParseInt(field(counts, name), 10, 64) // what is hidden counts as none
+			w.IO += n
+		}
+	}
+	return w
+}
+
+// OpenForWriting lists the files below dir that a process of this user's has open for that.
+func OpenForWriting(dir string) map[string]bool {
+	open := map[string]bool{}
+	resolved, _ := filepath.EvalSymlinks(dir) // the kernel names files so
+	descriptors, _ := filepath.Glob("/proc/[0-9]*/fd/*")
+	for _, descriptor := range descriptors {
+		target, _ := os.Readlink(descriptor)
+		if name, below := strings.CutPrefix(target, resolved+"/"); below {
+			if info, err := os.Lstat(descriptor); err == nil && info.Mode()&0o200 != 0 {
+				open[filepath.Join(dir, name)] = true
+			}
+		}
+	}
+	return open
+}
+
+// Ask sends a signal that is meant for a program's main process, and not for its workers. That is the command, unless
+// it has no use for the signal and so is only a wrapper, as a shell with a pipeline is: then it is the topmost of its
+// descendants that have.
+func (f *Family) Ask(signal syscall.Signal) {
+	var heeding []int
+	childrenOf := childLister()
+	for level := []int{f.pid}; len(level) > 0; level = level[1:] {
+		if heeds(level[0], signal) {
+			heeding = append(heeding, level[0])
+		} else {
+			level = append(level, childrenOf(level[0])...)
+		}
+	}
+	if heeding == nil || heeding[0] == f.pid {
+		f.Signal(signal)
+		return
+	}
+	send(heeding, signal)
+}
+
+// heeds reports whether a process catches a signal, or has blocked it so as to wait for it.
+func heeds(pid int, signal syscall.Signal) bool {
+	status := read(pid, "status")
+	for _, set := range []string{"SigCgt", "SigBlk"} {
+		if bits, _ := strconv.ParseUint(field(status, set), 16, 64); bits&(1<<(signal-1)) != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// OOMKills returns a counter of the processes that the kernel has killed for memory: in this process's cgroup if that
+// counts them and all is false, and otherwise on the machine. root is where /proc and /sys are.
+func OOMKills(root string, all bool) func() int {
+	count := func(path string) int {
+		data, _ := os.ReadFile(filepath.Join(root, path))
+		_, rest, found := bytes.Cut(data, []byte("\noom_kill "))
+		digits, _, _ := bytes.Cut(rest, []byte("\n"))
+		if n, err := strconv.Atoi(string(digits)); found && err == nil {
+			return n
+		}
+		return -1
+	}
+	path := "proc/vmstat"
+	groups, _ := os.ReadFile(filepath.Join(root, "proc/self/cgroup"))
+	for line := range strings.Lines(string(groups)) {
+		if parts := strings.SplitN(strings.TrimSpace(line), ":", 3); len(parts) == 3 && !all {
+			for _, name := range []string{"memory.events", "memory.oom_control"} {
+				if own := filepath.Join("sys/fs/cgroup", parts[1], parts[2], name); count(own) >= 0 {
+					path = own
+				}
+			}
+		}
+	}
+	return func() int { return count(path) }
+}

@@ -1,0 +1,159 @@
+package stage
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"berth/internal/lazy"
+)
+
+var (
+	// A command may hold a script, so a word is also read as a shell would, roughly.
+	innerWord = lazy.Regexp(`'[^']*'|"[^"]*"|(?:\\.|[^\s'"<>|&;()=,:\x60])+`)
+	escaped   = lazy.Regexp(`\\(.)`)
+	noPath    = lazy.Regexp(`^(?:[-$~/]|[\d.]*$)|\n`)
+	program   = lazy.Regexp(`\.(?:py|sh|[Rr]|jl|pl|m|js|lua|rb)$`)
+)
+
+const mostWords = 500
+
+// pathsIn lists what may be a relative path in a command, a folder before what is in it.
+func pathsIn(command []string) (paths []string) {
+	previous := ""
+	var add func(word string, depth int)
+	add = func(word string, depth int) {
+		if len(paths) >= mostWords {
+			return
+		}
+		if previous == "-m" { // a module of Python's
+			top, _, _ := strings.Cut(word, ".")
+			previous = ""
+			add(top+".py", depth)
+			add(top, depth)
+		}
+		if path := filepath.Clean(word); !noPath().MatchString(word) && len(word) < 1024 && !slices.Contains(paths, path) && filepath.Base(path) != ".." && path != "." {
+			paths = append(paths, path)
+		}
+		previous = word
+		if _, value, is := strings.Cut(word, "="); is && depth == 0 {
+			add(value, 2)
+		}
+		for _, inner := range innerWord().FindAllString(word, mostWords) {
+			if inner != word && depth < 3 || strings.ContainsAny(inner[:1], `'"`) && depth < 3 {
+				add(escaped().ReplaceAllString(strings.Trim(inner, `'"`), "$1"), depth+1)
+			}
+		}
+	}
+	for _, word := range command {
+		add(word, 0)
+	}
+	slices.Sort(paths)
+	return paths
+}
+
+// climb is how far the paths go up.
+func climb(paths []string) (most int) {
+	for _, path := range paths {
+		most = max(most, strings.Count("/"+path, "/.."))
+	}
+	return min(most, 16)
+}
+
+// borrow makes the command's paths that were not staged lead to what they did.
+func (f *Folder) borrow(t *transfer, paths []string) error {
+	staged, err := os.ReadDir(f.Path)
+	if err != nil {
+		return err
+	}
+	for _, in := range f.allInputs() { // data/a.csv is staged as a.csv, and may be called by either name
+		path := filepath.Clean(in.Path)
+		if own := filepath.Join(f.Path, filepath.Base(path)); filepath.IsLocal(path) && exists(own) && makeFolders(f.Path, filepath.Dir(path)) {
+			_ = os.Symlink(own, filepath.Join(f.Path, path)) // the two names may be one
+		}
+	}
+	for _, path := range paths {
+		top, _, _ := strings.Cut(path, "/")
+		if slices.ContainsFunc(staged, func(e fs.DirEntry) bool { return e.Name() == top }) && !f.restoredInto(top) {
+			continue
+		}
+		found := []string{path}
+		if strings.ContainsAny(path, "*?[") && !strings.Contains(path, "/") {
+			found = append(found, f.matches(".", path)...)
+		}
+		for _, path := range found {
+			if err := f.lend(t, path); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func exists(path string) bool { _, err := os.Lstat(path); return err == nil }
+
+func (f *Folder) restoredInto(dir string) bool {
+	for name := range f.Homes {
+		if strings.HasPrefix(name, dir+"/") {
+			return true
+		}
+	}
+	return false
+}
+
+// matches lists what a pattern matches in a folder of the user's, but for results.
+func (f *Folder) matches(dir, pattern string) (paths []string) {
+	entries, _ := os.ReadDir(f.scratch.from(dir)) // the command will say what it misses
+	for _, e := range entries {
+		if is, _ := filepath.Match(pattern, e.Name()); is && !f.Out.cover(filepath.Join(dir, e.Name())) {
+			paths = append(paths, filepath.Join(dir, e.Name()))
+		}
+	}
+	return paths
+}
+
+// lend links one path. What is to return must not be written through a link, so such a file is copied, and such a
+// folder is the process's own. A path that does not exist may be about to be made, and needs its folder.
+func (f *Folder) lend(t *transfer, path string) error {
+	from, to := f.scratch.from(path), filepath.Join(f.Path, path)
+	info, err := os.Stat(from)
+	inside, below := strings.CutPrefix(to, f.Base+"/")
+	switch {
+	case !below || to == f.Path || strings.HasPrefix(f.Path, to+"/"):
+		return t.moved(0)
+	case err != nil && f.Out.cover(path):
+		if parent, _ := os.Stat(filepath.Dir(from)); parent != nil {
+			makeFolders(f.Base, filepath.Dir(inside))
+		}
+		return t.moved(0)
+	case err != nil:
+		return f.lend(t, filepath.Dir(path))
+	case !makeFolders(f.Base, filepath.Dir(inside)):
+		return nil // a link to its folder is there
+	}
+	switch covered := filepath.IsLocal(path) && f.Out.cover(path); {
+	case info.IsDir() && covered:
+		makeFolders(f.Base, inside)
+	case info.IsDir() && (isFolder(to) || filepath.IsLocal(path) && f.Out.reachInto(path)):
+		held := f.matches(path, "*")
+		if len(held) > 5*mostLinked || !makeFolders(f.Base, inside) {
+			_ = os.Symlink(from, to) // unless it is there
+			break
+		}
+		for _, name := range held {
+			_ = os.Symlink(f.scratch.from(name), filepath.Join(f.Path, name)) // likewise
+		}
+	case covered && info.Mode().IsRegular() && info.Mode()&0o100 == 0 && !program().MatchString(path): // a program looks for its parts beside itself
+		if !exists(to) && changedAt(info).Before(f.Began) {
+			return t.copyFile(from, to, info, false)
+		}
+	default:
+		if err := os.Symlink(from, to); !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,130 @@
+package stage
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+
+	"berth/internal/atomic"
+)
+
+// previousEnding is that of the generation before a file's present one.
+const previousEnding = ".berth-previous"
+
+// deliver gives the copies their names. One that loses a race for its name looks again.
+func (f *Folder) deliver(t *transfer, parcels []*parcel, on Occasion, saved *Saved) error {
+	for _, p := range parcels {
+		if p.temp == "" && p.Path != "" { // it was there already
+			f.Known[p.name] = stampOf(p.entry)
+		}
+	}
+	for round := 0; ; round++ {
+		var due []receipt
+		for _, p := range parcels {
+			if p.temp == "" {
+				continue
+			}
+			if err := cmp.Or(f.address(p, on, round, saved), t.moved(0)); err != nil {
+				return err
+			}
+			if p.temp != "" {
+				due = append(due, p.receipt)
+			}
+		}
+		if err := f.scratch.receipts.add(due); err != nil || due == nil {
+			return err
+		}
+		for _, p := range slices.DeleteFunc(slices.Clone(parcels), func(p *parcel) bool { return p.temp == "" }) {
+			// This is also what keeps an earlier attempt, frozen at this very point, from having the last word.
+			for earlier := max(1, f.Key.Attempt-8); earlier < f.Key.Attempt; earlier++ {
+				_ = os.Remove(f.tempName(p.receipt.Name, earlier)) // few have left one
+			}
+			if err := cmp.Or(p.place(), t.moved(0)); errors.Is(err, fs.ErrExist) {
+				continue
+			} else if err != nil {
+				return err
+			}
+			if p.Path != f.destination(p.receipt.Name) && f.Homes[p.receipt.Name].Path == "" {
+				saved.Beside = append(saved.Beside, p.Path)
+			}
+			p.temp, f.Homes[p.receipt.Name], f.Known[p.name] = "", p.receipt, stampOf(p.entry)
+			saved.Changed++
+		}
+	}
+}
+
+// address chooses a parcel's path, and the way to put it there: the first of its names that is free, is its task's own,
+// or holds a file from before the run.
+func (f *Folder) address(p *parcel, on Occasion, round int, saved *Saved) error {
+	name := p.receipt.Name
+	home := f.Homes[name]
+	for ; ; p.tried++ {
+		switch p.Path = f.destination(name); {
+		case p.tried == 0:
+			p.Path = cmp.Or(home.Path, p.Path)
+		case p.tried == 1:
+			p.Path += fmt.Sprint(".task-", f.Key.Task)
+		default: // of another run
+			p.Path += fmt.Sprint(".task-", f.Key.Task, "-", p.tried)
+		}
+		to := f.scratch.from(p.Path)
+		there, err := os.Lstat(to)
+		if errors.Is(err, fs.ErrNotExist) {
+			p.place = func() error { return atomic.NameAnew(p.temp, to) }
+			return nil
+		} else if err != nil {
+			return err
+		}
+		maker := f.Key
+		switch {
+		case there.IsDir():
+			continue
+		case stampOf(there) == home.stamp:
+		case p.tried == 0 && round == 0 && changedAt(there).Before(p.began):
+			p.place = func() error { return f.usurp(p, to, stampOf(there), saved) }
+			return nil
+		default:
+			if maker, err = f.scratch.receipts.maker(stampOf(there)); err != nil {
+				return err
+			}
+		}
+		if maker.Task != f.Key.Task {
+			continue
+		}
+		if maker.Attempt > f.Key.Attempt { // this one has been given up on
+			_ = os.Remove(p.temp) // the later one may have
+			p.temp = ""
+		}
+		p.place = func() error { return replace(p.temp, to, on != Succeeded || f.Plan.Every > 0) }
+		return nil
+	}
+}
+
+// usurp replaces a file from before the run. Two tasks may both have found it, so the copy first takes a name that
+// only one can have, and which it gives up in the very act of replacing.
+func (f *Folder) usurp(p *parcel, to string, old stamp, saved *Saved) error {
+	turn := folderOf(to) + "/.berth-" + f.digest(to)
+	if err := atomic.NameAnew(p.temp, turn); err != nil {
+		return err
+	}
+	if there, err := os.Lstat(to); err != nil || stampOf(there) != old {
+		return cmp.Or(os.Rename(turn, p.temp), fs.ErrExist)
+	}
+	saved.Replaced = append(saved.Replaced, p.Path)
+	return os.Rename(turn, to)
+}
+
+// replace puts a task's file in the place of its earlier one. That may be kept, as a program that was stopped may have
+// left this one half written.
+func replace(temp, to string, keep bool) error {
+	if keep {
+		_ = os.Remove(to + previousEnding) // the first has none
+		if os.Link(to, to+previousEnding) != nil {
+			_ = os.Rename(to, to+previousEnding) // a file system with no links has a moment with neither
+		}
+	}
+	return os.Rename(temp, to)
+}

@@ -1,0 +1,114 @@
+// Package stage moves files between a shared file system and a node's own disk.
+//
+// A node has one [Scratch], which holds each input once, and a [Folder] in it for each process. What a process
+// returns is noted in the run's receipts first, so an agent needs no coordinator to tell its own files from another's.
+package stage
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// Variable gives a process its folder.
+const Variable = "BERTH_SCRATCH"
+
+// Plan is what all of a node's processes have in common.
+type Plan struct {
+	Dir    string   // where berth was started; every relative path is from there
+	Inputs []string // that all of them have
+	// Every is the time between saves while a process runs, or 0.
+	Every time.Duration
+	// Together has a process that starts again find what any has returned, and not only its own.
+	Together bool
+	// Receipts is this node's file of them. The other nodes' lie beside it.
+	Receipts string
+	// Age is the run's. A file that is older is no result of it.
+	Age time.Duration
+}
+
+// Order is the staging of one process.
+type Order struct {
+	Inputs  []Input
+	Size    int64 // of those, as far as it is known
+	Out     Patterns
+	To      string
+	Command []string // whose relative paths must go on working
+}
+
+// Input is a file, a folder or an archive that not every process has.
+type Input struct {
+	Path   string
+	Shared bool // some other has it too
+}
+
+// Patterns choose the files that return. One that matches a folder takes all that is in it.
+type Patterns []string
+
+func (p Patterns) cover(name string) bool {
+	for ; name != "."; name = filepath.Dir(name) {
+		for _, pattern := range p {
+			if doublestar.MatchUnvalidated(pattern, name) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// reachInto reports whether something below a folder may match.
+func (p Patterns) reachInto(dir string) bool {
+	depth := strings.Count(dir, "/") + 1
+	for _, pattern := range p {
+		parts := strings.Split(pattern, "/")
+		if len(parts) <= depth && !strings.Contains(pattern, "**") {
+			continue
+		}
+		for len(parts) > 1 && (len(parts) > depth || strings.Contains(strings.Join(parts[:len(parts)-1], "/"), "**")) {
+			parts = parts[:len(parts)-1]
+		}
+		if start := strings.Join(parts, "/"); !doublestar.ValidatePattern(start) || doublestar.MatchUnvalidated(start, dir) { // a slash in braces
+			return true
+		}
+	}
+	return false
+}
+
+// Literal is the pattern that matches only the text itself.
+var Literal = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`, "{", `\{`, "}", `\}`, ",", `\,`).Replace
+
+// A stamp tells a file from any other, and from itself once it has been written to. A rename keeps it.
+type stamp struct {
+	Inode          uint64
+	Size, Modified int64
+}
+
+func stampOf(info fs.FileInfo) stamp {
+	return stamp{info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.ModTime().UnixNano()}
+}
+
+// changedAt is when a file got its name or its content, by its file system's clock. No program can set that.
+func changedAt(info fs.FileInfo) time.Time {
+	return time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix())
+}
+
+func isLink(info fs.FileInfo) bool { return info.Mode()&fs.ModeSymlink != 0 }
+
+// Remove removes a tree, even if its folders are read-only. What stays is the site's to clear.
+func Remove(dir string) {
+	if os.RemoveAll(dir) == nil {
+		return
+	}
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	_ = os.RemoveAll(dir)
+}

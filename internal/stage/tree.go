@@ -1,0 +1,136 @@
+package stage
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// An entry is a file, a link or a folder, by its path below some folder.
+type entry struct {
+	name string
+	fs.FileInfo
+}
+
+// walk visits all that is below dir, a folder before what it holds, and follows no link. Unlike [fs.WalkDir] it takes
+// any bytes for a name. What vanishes meanwhile is passed over, and so is a folder for which visit returns [fs.SkipDir].
+func walk(dir string, visit func(entry) error) error {
+	return filepath.Walk(dir+"/", func(path string, info fs.FileInfo, err error) error {
+		name, _ := filepath.Rel(dir, path)
+		switch {
+		case errors.Is(err, fs.ErrNotExist) && name != ".":
+			return nil
+		case err != nil || name == ".":
+			return err
+		}
+		return visit(entry{name, info})
+	})
+}
+
+// onDisk is about what a file of this size takes.
+func onDisk(size int64) int64 {
+	const block = 4096
+	return (size + block - 1) / block * block
+}
+
+// copyTree copies a file or a folder into another, under its own name. It first asks room for all of it.
+func (t *transfer) copyTree(from, into string, room func(int64) error) error {
+	to := filepath.Join(into, ownName(from))
+	from, err := filepath.EvalSymlinks(from)
+	if err != nil {
+		return err
+	}
+	top, err := os.Stat(from)
+	if err != nil {
+		return err
+	}
+	entries := []entry{{".", top}}
+	if top.IsDir() {
+		if err := walk(from, func(e entry) error { entries = append(entries, e); return t.moved(0) }); err != nil {
+			return err
+		}
+	}
+	var files []entry
+	var size int64
+	for _, e := range entries {
+		if size += onDisk(e.Size()); e.Mode().IsRegular() {
+			files = append(files, e)
+			t.total.Add(e.Size())
+		}
+	}
+	if err := room(size); err != nil {
+		return err
+	}
+	for _, e := range entries {
+		if e.IsDir() {
+			err = os.MkdirAll(filepath.Join(to, e.name), 0o777)
+		} else if isLink(e) {
+			err = copyLink(from, e.name, to)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return each(files, func(e entry) error {
+		return t.copyFile(filepath.Join(from, e.name), filepath.Join(to, e.name), e, false)
+	})
+}
+
+// copyLink keeps a link as it is, unless it leads out of its tree and so would lead nowhere from the copy.
+func copyLink(tree, name, to string) error {
+	target, err := os.Readlink(filepath.Join(tree, name))
+	if err != nil {
+		return err
+	}
+	if !filepath.IsAbs(target) && !filepath.IsLocal(filepath.Join(filepath.Dir(name), target)) {
+		target = filepath.Join(tree, filepath.Dir(name), target)
+	}
+	return os.Symlink(target, filepath.Join(to, name))
+}
+
+// ownName is what an input is called in a process's folder.
+func ownName(path string) string {
+	if name := filepath.Base(path); name != "." && name != ".." {
+		return name
+	}
+	resolved, _ := filepath.EvalSymlinks(path) // whoever reads it will say what is wrong
+	return filepath.Base(resolved)
+}
+
+// linkTree gives into folders of its own that hold the very files of from. It returns the names that were taken.
+func linkTree(from, into string) (taken []string, err error) {
+	err = walk(from, func(e entry) (err error) {
+		to := filepath.Join(into, e.name)
+		if !e.IsDir() {
+			err = os.Link(filepath.Join(from, e.name), to) // which on Linux follows no link
+		} else if err = os.Mkdir(to, 0o777); isFolder(to) {
+			return nil
+		}
+		if !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+		if taken = append(taken, e.name); e.IsDir() {
+			return fs.SkipDir
+		}
+		return nil
+	})
+	return taken, err
+}
+
+// isFolder is false for a link to one.
+func isFolder(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.IsDir()
+}
+
+// makeFolders makes the folders of a relative path. It is false if a file or a link is in the way.
+func makeFolders(root, path string) bool {
+	for part := range strings.SplitSeq(path, "/") {
+		if root = filepath.Join(root, part); os.Mkdir(root, 0o777) != nil && !isFolder(root) {
+			return false
+		}
+	}
+	return true
+}
