@@ -28,7 +28,9 @@ type Job struct {
 	LimitSignal syscall.Signal
 	// Grace is how long a stopped job's processes have. A scheduler may kill them sooner.
 	Grace time.Duration
-	Say   func(format string, args ...any)
+	// Before is what the job before a continuation has left it, or nil.
+	Before *ledger.Sequel
+	Say    func(format string, args ...any)
 }
 
 const (
@@ -51,6 +53,9 @@ func (j Job) Run(argv []string) (int, error) {
 		j.mark(ledger.Ending{Status: job.Status{State: job.IsCancelled, Reason: job.NeverRan}})
 		return 1, nil
 	}
+	if j.Before != nil && !j.Before.GoesOn {
+		return j.passOn(*j.Before), nil
+	}
 	limit := j.begin()
 	supervisor, err := proc.NewSupervisor()
 	if err != nil {
@@ -63,6 +68,7 @@ func (j Job) Run(argv []string) (int, error) {
 	}
 
 	var stop syscall.Signal
+	var timedOut bool
 	var late <-chan time.Time
 	exited, lagged := family.Exited(), (<-chan time.Time)(nil)
 	for waiting := true; waiting; {
@@ -72,7 +78,7 @@ func (j Job) Run(argv []string) (int, error) {
 				family.Signal(s.(syscall.Signal))
 			} else if stop == 0 { // schedulers repeat themselves
 				stop, late = s.(syscall.Signal), time.After(j.Grace)
-				j.stopped(stop, limit)
+				timedOut = j.stopped(stop, limit)
 				family.SignalGroup(syscall.SIGTERM)
 			}
 		case <-exited:
@@ -92,6 +98,9 @@ func (j Job) Run(argv []string) (int, error) {
 	}
 	family.WaitGroup(j.Grace) // a shell dies at once, while what it started is still saving its work
 	supervisor.EndAll(leftoverGrace, nil)
+	if timedOut && j.inChain() { // after any other stop the scheduler may yet requeue it
+		j.decide(job.IsTimeout)
+	}
 	if code == 0 || code == 128+int(syscall.SIGTERM) {
 		code = 128 + int(stop)
 	}
@@ -126,19 +135,51 @@ func (j Job) start(supervisor *proc.Supervisor, argv []string, limit time.Time) 
 }
 
 // stopped marks the ending at once, as SIGKILL may come before the command has ended.
-func (j Job) stopped(by syscall.Signal, limit time.Time) {
+func (j Job) stopped(by syscall.Signal, limit time.Time) (timedOut bool) {
 	e := ledger.Ending{Status: job.Status{State: job.IsCancelled, Reason: "it was stopped by " + unix.SignalName(by)}, Signal: unix.SignalName(by)}
 	if by == j.LimitSignal || !limit.IsZero() && time.Until(limit) < min(nearLimit, time.Since(proc.Began())/10) {
 		e.State, e.Reason = job.IsTimeout, job.OutOfTime
 	}
 	j.Say("stopping the job: %s", e.Reason)
 	j.mark(e)
+	return e.State == job.IsTimeout
 }
 
 // End marks a job that has ended by itself, and returns its code.
 func (j Job) End(code int) int {
 	var e ledger.Ending
-	e.Exited(code)
+	if e.Exited(code); j.inChain() && j.decide(e.State).Left && code == 0 {
+		code = exitStopped // which a pipe has hidden
+		e.Exited(code)
+	}
+	j.mark(e)
+	return code
+}
+
+// exitStopped is that of a run that has work left.
+const exitStopped = 3
+
+func (j Job) inChain() bool { return j.Record != nil && j.Record.Chain != nil }
+
+func (j Job) decide(how job.State) ledger.Sequel {
+	sequel := j.Record.Decide(j.Index, how)
+	if sequel.GoesOn {
+		j.Say("work is left, and continuation %d of %d will go on with it", j.Record.Continuation+1, len(j.Record.Chain)-1)
+	} else if sequel.Reason != "" {
+		j.Say("%s", sequel.Reason)
+	}
+	return sequel
+}
+
+// passOn ends a continuation that is not needed as its chain has ended, for the sake of a job that waits for the last.
+func (j Job) passOn(sequel ledger.Sequel) (code int) {
+	if j.Say("this continuation does nothing, as the job before it has left it nothing to go on with"); !sequel.Succeeded {
+		code = 1
+	}
+	var e ledger.Ending
+	if e.Exited(code); j.Record != nil {
+		j.Record.SetSequel(j.Index, sequel)
+	}
 	j.mark(e)
 	return code
 }

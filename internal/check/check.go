@@ -176,3 +176,11 @@ func (c *Checker) Repair(f *script.File) (repaired *Result, mended int) {
 	}
 	return repaired, mended
 }
+
+// Continued has the price cover a number of continuations too, which no scheduler's directives can say.
+func (r *Result) Continued(times int) {
+	if r.Job != nil && times > 0 {
+		r.Job.Request.Continue = times
+		r.Price = r.Job.Price()
+	}
+}

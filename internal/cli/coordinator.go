@@ -198,6 +198,3 @@ func (c *coordinator) askNodes(ctx context.Context, tenure *coord.Tenure, ask fu
 	c.fleet.Warn, c.fleet.Say = view.Warn, view.Say
 	return ask(ctx, tenure)
 }
-
-func (c *coordinator) joinChain(*journal.Claim) {}
-func (c *coordinator) chainGoesOn() bool        { return false }

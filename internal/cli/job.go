@@ -57,7 +57,16 @@ func (a *app) jobCommand() *cobra.Command {
 				return errors.New("there is nothing to run")
 			}
 			a.awaitParents(cmd.Context(), j.Record)
+			if j.Record == nil && a.env.Has(ledger.ContinuationVariable) {
+				return errors.New("this continuation cannot read its record, which must be on a file system that the nodes share; XDG_STATE_HOME moves it")
+			} else if j.Record != nil && j.Record.Continuation > 0 {
+				j.Before = &ledger.Sequel{}
+				if before, err := j.Record.Before(); err == nil {
+					*j.Before = a.sequelOf(cmd.Context(), before, j.Index)
+				}
+			}
 			code, err := j.Run(argv)
+			a.dropRest(cmd.Context(), j.Record, j.Index)
 			return cmp.Or(err, error(exitCode(code)))
 		},
 	}

@@ -125,10 +125,13 @@ func (t *tail) print(report *ledger.Report, all bool) error {
 		if !all && (t.finished[part.Index] || part.State == job.IsPending && len(report.Parts) > 1) {
 			continue
 		}
-		paths := []string{t.Path(t.Log, part.Index)}
-		// The scheduler's own file tells why a job has no log. For a native script it is the standard error.
-		if t.Report != "" && (!t.Marked || part.State.Over() && !exists(paths[0])) {
-			paths = append(paths, t.Path(t.Report, t.Ref(part.Index).Index))
+		var paths []string
+		for _, link := range t.Links()[:report.Reached+1] {
+			paths = append(paths, link.Path(t.Log, part.Index))
+			// The scheduler's own file tells why a job has no log. For a native script it is the standard error.
+			if t.Report != "" && (!t.Marked || t.Wrapped || part.State.Over() && !exists(paths[len(paths)-1])) {
+				paths = append(paths, link.Path(t.Report, t.Ref(part.Index).Index))
+			}
 		}
 		for _, path := range slices.Compact(paths) {
 			if err := t.printFile(path, len(report.Parts)+len(paths) > 2); err != nil {

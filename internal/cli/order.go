@@ -72,7 +72,8 @@ var requestFlags = []struct {
 	{"after", "start only once the `JOB` has succeeded; may be repeated", true},
 	{"output", "append to the log at `PATH`, which may hold {name}, {job} and {index} (default {name}-{job}.log)", true},
 	{"native", "pass an `OPTION` of the scheduler's own, as in --native=--reservation=x or --native 'pbs:-l site=x'", false},
-	{"container", "", true}, {"continue", "", true},
+	{"continue", "go on in a new job, up to `N` times, when berth run or berth launch stops at the time limit", true},
+	{"container", "", true},
 }
 
 func (o *ordering) addFlags(cmd *cobra.Command, batch bool) {
@@ -162,8 +163,11 @@ func (o *ordering) title() string {
 // plan fits the request to the site, says what that came to, and stops on errors.
 func (o *ordering) plan(asked job.Request, w submit.Work) (*submit.Plan, submit.Setting, error) {
 	setting := o.setting(asked)
-	if asked.Container != "" || asked.Continue > 0 {
-		return nil, setting, diag.Errorf("this version of berth cannot honour --container or --continue").Hint("leave it out; for a container, put its runtime before the command")
+	if asked.Container != "" {
+		return nil, setting, diag.Errorf("this version of berth cannot honour --container").Hint("leave it out, and put the container's runtime before the command")
+	}
+	if o.isLocal() { // whose directives cannot say the others
+		asked.After = onlySuccesses(asked.After)
 	}
 	if o.isLocal() {
 		if err := o.fitHere(&asked); err != nil {
@@ -173,6 +177,9 @@ func (o *ordering) plan(asked job.Request, w submit.Work) (*submit.Plan, submit.
 	plan, err := o.place(setting).Plan(asked, w)
 	if err != nil {
 		return nil, setting, err
+	}
+	if size := plan.Request.Totals(); asked.Scratch.Asked() && size.Nodes > 0 {
+		setting.Exports = append(setting.Exports, fmt.Sprintf("%s=%dM", scratchSizeVariable, cmp.Or(size.Scratch/job.Size(size.Nodes), job.Size(asked.Scratch.N))/job.MiB))
 	}
 	if o.isLocal() {
 		plan.Verdict.Job = nil
@@ -274,7 +281,7 @@ func (o *ordering) jobEnv(r job.Request) environ.Env {
 			env = env.Without(variable)
 		}
 	}
-	return env.Without("BERTH_JOB_*", ledger.Variable, submit.IndexVariable, "BERTH_TASK_ID", "BERTH_ATTEMPT", "BERTH_NODE", "BERTH_SLOT", "BERTH_PORT", proc.MarkVariable)
+	return env.Without("BERTH_JOB_*", ledger.Variable, ledger.ContinuationVariable, submit.IndexVariable, "BERTH_TASK_ID", "BERTH_ATTEMPT", "BERTH_NODE", "BERTH_SLOT", "BERTH_PORT", proc.MarkVariable)
 }
 
 func (o *ordering) canRun(program string) bool {

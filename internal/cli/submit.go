@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,7 +16,6 @@ import (
 	"berth/internal/diag"
 	"berth/internal/dialect"
 	"berth/internal/dialect/berth"
-	"berth/internal/environ"
 	"berth/internal/job"
 	"berth/internal/ledger"
 	"berth/internal/sched"
@@ -31,8 +29,9 @@ type parcel struct {
 	sched.Submission
 	record ledger.Record
 	price  *costJSON
-	// script returns the text, given the folder of the record or "".
-	script func(record string) string
+	// script returns the text, given the folder of the record or "", and any more variables for it.
+	script        func(record string, exports ...string) string
+	continuations int
 	// elsewhere is true once it has gone to another cluster.
 	elsewhere bool
 }
@@ -74,7 +73,7 @@ and one with another scheduler's is converted.`,
 			} else if p.elsewhere {
 				return codeOf(job.Status{State: job.IsUnknown})
 			}
-			return o.wait(ctx, []ledger.Target{{Record: &p.record, Index: job.NoIndex}}, defaultPatience, false)
+			return o.wait(ctx, []ledger.Target{{Record: &p.record, Index: job.NoIndex}}, defaultPatience, false, nil)
 		},
 	}
 	flags := cmd.Flags()
@@ -139,8 +138,8 @@ func (o *ordering) packPortable(ctx context.Context, inScript job.Request, w sub
 	if o.checker.IsDir(asked.Output) {
 		asked.Output = strings.TrimSuffix(asked.Output, "/") + "/"
 	}
-	after, err := o.resolveAfter(ctx, &asked)
-	if err != nil {
+	after, err := o.resolveAfter(ctx, &asked, true)
+	if err = cmp.Or(err, o.vetChain(asked.Continue, w)); err != nil {
 		return nil, err
 	}
 	if w.Script == nil && asked.Modules == nil && asked.Conda == "" && !o.canRun(w.Argv[0]) {
@@ -151,25 +150,32 @@ func (o *ordering) packPortable(ctx context.Context, inScript job.Request, w sub
 		return nil, err
 	}
 	p := &parcel{
-		Submission: sched.Submission{Request: plan.Request}, price: describePrice(plan.Verdict.Price),
+		Submission: sched.Submission{Request: plan.Request}, price: describePrice(plan.Verdict.Price), continuations: asked.Continue,
 		record: ledger.Record{Log: plan.Log, Report: plan.Report, Array: plan.Array.Indexes(), Native: plan.Request.Array.Indexes(), After: after, Marked: true},
 	}
-	p.script = func(record string) string {
-		if record != "" {
-			setting.Exports = append(setting.Exports, ledger.Variable+"="+record)
-			setting.Variables = o.keepVariables(record, p.Env)
-		}
-		return plan.Script(o.dialect, setting, w)
+	p.script = func(record string, exports ...string) string {
+		return plan.Script(o.dialect, o.recorded(setting, p, record, exports), w)
 	}
+	p.Request.After = asked.After
 	p.Env = o.jobEnv(plan.Request)
 	return p, nil
+}
+
+// recorded adds to a setting what tells a job of its record.
+func (o *ordering) recorded(s submit.Setting, p *parcel, record string, exports []string) submit.Setting {
+	if record != "" {
+		s.Exports, s.Variables = slices.Concat(s.Exports, []string{ledger.Variable + "=" + record}, exports), o.keepVariables(record, p.Env)
+	}
+	return s
 }
 
 // packNative changes only the directives that the flags overrule.
 func (o *ordering) packNative(ctx context.Context, w submit.Work) (*parcel, error) {
 	f, over := w.Script, submit.Natives(o.flags, o.dialect)
-	after, err := o.resolveAfter(ctx, &over)
-	if err != nil {
+	continuations := over.Continue
+	over.Continue = 0
+	after, err := o.resolveAfter(ctx, &over, continuations > 0)
+	if err = cmp.Or(err, o.vetChain(continuations, w)); err != nil {
 		return nil, err
 	}
 	over.Time = o.dialect.RoundUp(over.Time)
@@ -183,17 +189,23 @@ func (o *ordering) packNative(ctx context.Context, w submit.Work) (*parcel, erro
 		h = o.dialect.Read(f, o.facts)
 	}
 	verdict := o.checker.Check(f)
+	verdict.Continued(continuations)
 	verdict.Findings = slices.DeleteFunc(verdict.Findings, func(f *diag.Finding) bool { return f.Rule == "log-folder" }) // it is made
 	if err := o.verdict(verdict, verdict.Findings.Worst().IsError()); err != nil {
 		return nil, err
 	}
-	p := &parcel{Submission: sched.Submission{Request: h.Request, Args: w.Argv}, price: describePrice(verdict.Price), script: func(string) string { return f.Text }}
+	p := &parcel{Submission: sched.Submission{Request: h.Request, Args: w.Argv}, price: describePrice(verdict.Price), script: func(string, ...string) string { return f.Text }}
 	p.Env = o.jobEnv(over)
 	if _, named := h.Option(o.dialect.Says[dialect.Name][0]); !named {
 		p.Name = submit.FileName(filepath.Base(f.Name))
 		p.Request.Name = p.Name
 	}
-	p.record = ledger.Record{After: after}
+	if p.record = (ledger.Record{After: after}); continuations > 0 {
+		p.continuations, p.record.Marked, p.record.Wrapped, p.Args = continuations, true, true, nil
+		p.script = func(record string, exports ...string) string {
+			return submit.Wrap(o.dialect, o.recorded(submit.Setting{Berth: self()}, p, record, exports), submit.Work{Script: f, Argv: w.Argv}, h.Request.Array.Size() > 0)
+		}
+	}
 	if array := h.Request.Array; array.Size() <= job.MostElements {
 		p.record.Array, p.record.Native = array.Indexes(), array.Indexes()
 	}
@@ -226,7 +238,7 @@ func (o *ordering) verdict(r *check.Result, refused bool, hints ...string) error
 
 // resolveAfter names the jobs to wait for as the scheduler does, and returns those that have records. It drops any
 // that has succeeded, as a scheduler that has forgotten one refuses the job, or ends it.
-func (o *ordering) resolveAfter(ctx context.Context, r *job.Request) (parents []ledger.Parent, err error) {
+func (o *ordering) resolveAfter(ctx context.Context, r *job.Request, marked bool) (parents []ledger.Parent, err error) {
 	const recent = 10 * time.Second
 	var named []string
 	for _, d := range r.After {
@@ -249,6 +261,13 @@ func (o *ordering) resolveAfter(ctx context.Context, r *job.Request) (parents []
 		case o.isLocal() && t.Index != job.NoIndex:
 			return nil, diag.Errorf("--after %s: on this machine a job can wait only for a whole array", named[i]).Hint("write --after %s", t.ID)
 		}
+		if len(t.Links()) > 1 {
+			all, err := o.afterChain(t, marked)
+			if r.After, parents = append(r.After, all...), append(parents, t.Parent()); err != nil {
+				return nil, fmt.Errorf("--after %s: cannot write to its record: %w", named[i], diag.Cause(err))
+			}
+			continue
+		}
 		ref := t.Ref(t.Index)
 		ref.ID = cmp.Or(report.ID, ref.ID)
 		if r.After = append(r.After, job.Dependency{On: job.Succeeded, Job: o.dialect.Spell(ref)}); t.Folder() != "" {
@@ -256,95 +275,4 @@ func (o *ordering) resolveAfter(ctx context.Context, r *job.Request) (parents []
 		}
 	}
 	return parents, nil
-}
-
-// hand submits the job, and prints its id.
-func (o *ordering) hand(ctx context.Context, p *parcel) (err error) {
-	r := &p.record
-	r.Name, r.Dir, r.Limit = p.Request.Name, o.dir, int64(max(0, p.Request.Time)/time.Second)
-	if err := o.makeLogFolders(r); err != nil {
-		return err
-	}
-	if err := o.Open(r); err != nil {
-		o.Warn(fmt.Sprintf("cannot keep a record of the job, so berth will know only what the scheduler says: %v", err))
-	} else {
-		p.Env = p.Env.With(ledger.Variable + "=" + r.Folder())
-	}
-	p.Script, p.Notice = p.script(r.Folder()), func(line string) { o.Say("%s says: %s", o.dialect.Title, line) }
-	if o.profile != nil && o.profile.ScriptByName {
-		p.Path, err = o.keepScript(r.Folder(), p.Script)
-	}
-	if err == nil {
-		r.ID, err = o.backend.Submit(ctx, p.Submission)
-	}
-	// The folder of a job that may exist stays, as that may need it. With no id it is passed over.
-	if errors.Is(err, sched.ErrElsewhere) {
-		o.Warn(err.Error())
-		p.elsewhere = true
-	} else if err != nil {
-		if !errors.Is(err, sched.ErrUnsure) {
-			r.Discard()
-		}
-		return err
-	} else if err := r.Save(); err != nil {
-		o.Warn(fmt.Sprintf("cannot keep a record of the job: %v", err))
-	}
-	var log *string
-	if r.Log != "" && !strings.Contains(r.Log, job.AnyToken) {
-		log = new(strings.ReplaceAll(r.Log, job.JobToken, job.Number(r.ID)))
-		o.Say("submitted job %s, whose log is %s", r.ID, *log)
-	} else {
-		o.Say("submitted job %s", r.ID)
-	}
-	if o.json {
-		return o.JSON(map[string]any{"id": r.ID, "name": r.Name, "scheduler": o.backend.Name(), "log": log, "cost": p.price})
-	}
-	_, err = fmt.Fprintln(o.Out, r.ID)
-	return err
-}
-
-// makeLogFolders spares the job the ways in which schedulers lose its output, or fail it without a word.
-func (o *ordering) makeLogFolders(r *ledger.Record) error {
-	for _, pattern := range []string{r.Log, r.Report} {
-		folder := filepath.Dir(pattern)
-		if pattern == "" || pattern == os.DevNull || !r.Marked && strings.ContainsAny(folder, "{$~") {
-			continue
-		}
-		if strings.Contains(folder, job.JobToken) || strings.Contains(folder, job.IndexToken) {
-			return diag.Errorf("--output: the folder %s cannot be made before the job has an id", folder).Hint("keep the placeholders to the file's name")
-		}
-		if !r.Marked && o.checker.IsDir(pattern) {
-			return diag.Errorf("the job's log would be %s, which is a folder, so its output would be lost", pattern).Hint("name a file in it")
-		}
-		if err := cmp.Or(os.MkdirAll(folder, 0o777), writable(folder)); err != nil {
-			return diag.Errorf("cannot write the job's log in %s: %w", folder, diag.Cause(err)).Hint("submit from another folder, or give --output a path in one")
-		}
-	}
-	return nil
-}
-
-// keepVariables returns a private file with the job's variables if the scheduler would lose them, and otherwise "".
-func (o *ordering) keepVariables(record string, env environ.Env) string {
-	if release := o.dialect.DropsVariables; release == "" || release != o.facts.Version {
-		return ""
-	}
-	path := filepath.Join(record, "variables")
-	if err := os.WriteFile(path, []byte(submit.Restoring(env.Without("PBS_*", "NCPUS"))), 0o600); err != nil {
-		o.Warn(fmt.Sprintf("the job may not get your variables, as they cannot be saved: %v", err))
-		return ""
-	}
-	return path
-}
-
-// keepScript saves a script where the nodes can read it: in dir, or else in the submit folder.
-func (o *ordering) keepScript(dir, text string) (string, error) {
-	file, err := os.CreateTemp(cmp.Or(dir, o.dir), ".berth-script-")
-	if err == nil {
-		_, err = file.WriteString(text)
-		err = cmp.Or(err, file.Chmod(0o700), file.Close())
-	}
-	if err != nil {
-		return "", fmt.Errorf("cannot save the job's script: %w", err)
-	}
-	return file.Name(), nil
 }

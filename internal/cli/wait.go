@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -11,6 +12,7 @@ import (
 	"berth/internal/diag"
 	"berth/internal/job"
 	"berth/internal/ledger"
+	"berth/internal/notify"
 )
 
 // defaultPatience outlasts the restart of a scheduler.
@@ -18,6 +20,7 @@ const defaultPatience = 10 * time.Minute
 
 func (a *app) waitCommand() *cobra.Command {
 	patience := defaultPatience
+	var told notices
 	cmd := &cobra.Command{
 		Use:   "wait [JOB...]",
 		Short: "Wait for jobs, and end as they did",
@@ -40,14 +43,15 @@ With no JOB it waits for the latest. Exits with the code of the first that did n
 					return diag.Errorf("berth has submitted no job to %s from this home folder", d.backend.Name()).Hint("name a job by its id")
 				}
 			}
-			return d.wait(cmd.Context(), targets, patience, a.json)
+			return d.wait(cmd.Context(), targets, patience, a.json, told)
 		},
 	}
 	cmd.Flags().Var(durationFlag(&patience, 0), "patience", "give up after `DURATION` with no answer from the scheduler")
+	told.addFlag(cmd.Flags(), "once they have all ended")
 	return cmd
 }
 
-func (d *desk) wait(ctx context.Context, targets []ledger.Target, patience time.Duration, asJSON bool) error {
+func (d *desk) wait(ctx context.Context, targets []ledger.Target, patience time.Duration, asJSON bool, notices notices) error {
 	var last []*ledger.Report
 	told := make([]string, len(targets))
 	gaveUp, _ := d.follow(ctx, targets, patience, func(reports []*ledger.Report) error {
@@ -65,8 +69,13 @@ func (d *desk) wait(ctx context.Context, targets []ledger.Target, patience time.
 		d.Error(diag.Errorf("the scheduler has not told for %s how the job stands, so that is unknown", job.Plainly(patience)).Hint("the job is left as it is, and berth wait can be called again"))
 	}
 	var code exitCode
+	var ids, endings []string
 	for _, r := range last {
-		code = cmp.Or(code, codeOf(r.Status))
+		code, ids = cmp.Or(code, codeOf(r.Status)), append(ids, d.spell(r.Ref))
+		endings = append(endings, strings.TrimSpace(r.Name+" in job "+d.spell(r.Ref))+": "+describeStatus(r.Status))
+	}
+	if notices != nil {
+		d.notify(ctx, notices, notify.News{Text: diag.List(endings, 10), Job: strings.Join(ids, " ")}, code)
 	}
 	if asJSON {
 		return cmp.Or(newBoard(d).show(last, false), error(code))

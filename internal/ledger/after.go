@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"path/filepath"
 	"slices"
 
 	"berth/internal/atomic"
@@ -11,7 +10,7 @@ import (
 // parents are the recorded jobs that this one waits for.
 func (r *Record) parents() (all []Target) {
 	for _, p := range r.After {
-		if parent, err := Load(filepath.Join(filepath.Dir(r.folder), p.Record)); err == nil && parent.Submitted.Before(r.Submitted) {
+		if parent, err := r.sibling(p.Record); err == nil && parent.Submitted.Before(r.Submitted) {
 			all = append(all, Target{parent, p.Index})
 		}
 	}
@@ -37,20 +36,25 @@ func (r *Record) Doomed() (doomed bool) {
 	if r.After == nil || atomic.LoadJSON(path, &doomed) == nil {
 		return doomed
 	}
-	doomed = r.doomedBy((*Record).byMarks)
+	doomed = r.doomedBy((*Record).byMarks) || slices.ContainsFunc(r.parents(), func(t Target) bool {
+		its := t.byMarks()
+		return t.Chain != nil && its.Only(t.Index) && its.State != job.IsSucceeded // of which the scheduler has made sure for any other
+	})
 	_ = atomic.SaveJSON(path, doomed) // or each element looks for itself
 	return doomed
 }
 
 // byMarks is [Record.Known], with every part that has marked its end taken at its word.
 func (r *Record) byMarks() *Report {
-	report := r.Known()
-	for i, s := range report.Parts {
-		if end := r.marks.ended[s.Index]; end != nil && !s.State.Over() {
-			report.Parts[i].State = end.State
+	return r.whole(func(link *Record) *Report {
+		report := link.itself()
+		for i, s := range report.Parts {
+			if end := link.marks.ended[s.Index]; end != nil && !s.State.Over() {
+				report.Parts[i].State = end.State
+			}
 		}
-	}
-	return report
+		return report
+	})
 }
 
 func (r *Record) doomedBy(report func(*Record) *Report) bool {

@@ -21,6 +21,8 @@ type Report struct {
 	Trouble string
 	// AsOf is when the scheduler last spoke of it, or zero if that does not matter any more.
 	AsOf time.Time
+	// Reached is the last of a chain's jobs that counts.
+	Reached int
 
 	vanished bool // nothing is known of any part
 }
@@ -164,7 +166,10 @@ func (r *Report) Only(index int) bool {
 }
 
 // Known is the report without a question to the scheduler.
-func (r *Record) Known() *Report {
+func (r *Record) Known() *Report { return r.whole((*Record).itself) }
+
+// itself is that of one job, whatever chain it is in.
+func (r *Record) itself() *Report {
 	r.readMarks() // first, as settling removes them
 	if parts := r.settled(); len(parts) > 0 {
 		report := &Report{Record: r, Parts: parts, Final: true}

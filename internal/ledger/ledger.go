@@ -44,9 +44,16 @@ type Record struct {
 	After  []Parent `json:"after,omitempty"`
 	// Marked is true if the job itself says when it starts and how it ends.
 	Marked bool `json:"marked,omitempty"`
+	// Wrapped is true if that is so of a native script, whose Log and Report are the scheduler's.
+	Wrapped bool `json:"wrapped,omitempty"`
+	// Chain names the folders of all the jobs that continue each other, and Continuation is this one's place there.
+	Chain        []string `json:"chain,omitempty"`
+	Continuation int      `json:"continuation,omitempty"`
 
 	folder string // "" for a job that berth did not submit
 	marks  marks
+	links  []*Record // those of Chain that have been loaded
+	alone  bool      // it stands for none of them
 	// own and native are Array and Native as lists, once they have been needed.
 	own, native []int
 }
@@ -88,7 +95,7 @@ func (l Ledger) Open(r *Record) (err error) {
 func (l Ledger) prune() {
 	folders := l.folders()
 	for _, folder := range folders[:max(0, len(folders)-kept)] {
-		if r, err := Load(folder); err != nil || r.ID == "" || r.Known().Final {
+		if r, err := Load(folder); err != nil || r.ID == "" || r.First().Known().Final {
 			_ = os.RemoveAll(folder) // the next submission tries again
 		}
 	}
@@ -106,9 +113,13 @@ func (l Ledger) folders() (folders []string) {
 	return folders
 }
 
-// All yields the records, newest first. One that cannot be read is passed over, and its job is like any other that
-// berth did not submit.
+// All yields the records, newest first, but for continuations. One that cannot be read is passed over, and its job is
+// like any other that berth did not submit.
 func (l Ledger) All(yield func(*Record) bool) {
+	l.each(func(r *Record) bool { return r.Continuation > 0 || yield(r) })
+}
+
+func (l Ledger) each(yield func(*Record) bool) {
 	for _, folder := range slices.Backward(l.folders()) {
 		if r, err := Load(folder); err == nil && r.ID != "" && !yield(r) {
 			return
@@ -117,17 +128,18 @@ func (l Ledger) All(yield func(*Record) bool) {
 }
 
 // Find returns for each id the newest record with it, as schedulers use ids again, or else a record of nothing but the id.
+// A continuation's id finds its chain.
 func (l Ledger) Find(ids ...string) map[string]*Record {
 	found, sought := map[string]*Record{}, map[string][]string{}
 	for _, id := range ids {
 		found[id], sought[job.Number(id)] = &Record{ID: id}, append(sought[job.Number(id)], id)
 	}
-	for r := range l.All {
+	for r := range l.each {
 		number := job.Number(r.ID)
 		sought[number] = slices.DeleteFunc(sought[number], func(id string) bool {
 			is := !strings.Contains(id, ".") || strings.HasPrefix(server(r.ID)+".", server(id)+".")
 			if is {
-				found[id] = r
+				found[id] = r.First()
 			}
 			return is
 		})

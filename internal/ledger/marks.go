@@ -37,6 +37,9 @@ const (
 	runMark    = "run"
 	missMark   = "missed" // the scheduler has not listed the job since this was made
 	doomMark   = "doomed" // what the first element to start found of the jobs that it waited for
+	sequelMark = "sequel"
+	takenMark  = "taken-" // and a digest of the run's folder
+	keptMark   = "kept"
 )
 
 // marks are what has been read of them, by index.
@@ -133,7 +136,7 @@ func (r *Record) missedFor(listed bool) time.Duration {
 
 // Start marks that a part has begun, or begun again.
 func (r *Record) Start(index int) error {
-	_ = os.Remove(r.mark(endMark, index)) // only a requeued job has one
+	_, _ = os.Remove(r.mark(endMark, index)), os.Remove(r.mark(sequelMark, index)) // only a requeued job has them
 	return os.WriteFile(r.mark(startMark, index), nil, 0o600)
 }
 
@@ -152,17 +155,22 @@ func (r *Record) Cancelled(index int, reason string, spared ...int) {
 
 // AddRun notes the folder of a run that a part has begun, in place of any earlier one.
 func (r *Record) AddRun(index int, folder string) error {
-	return atomic.SaveJSON(r.mark(runMark, index), folder)
+	return cmp.Or(atomic.SaveJSON(r.mark(runMark, index), folder), r.addTaken(index, folder))
 }
 
 // Runs lists the latest run of each part, or of the one with that index.
 func (r *Record) Runs(only int) (folders []string) {
-	r.eachMark(func(kind string, index int) {
-		var folder string
-		if kind == runMark && (only == job.NoIndex || only == index) && atomic.LoadJSON(r.mark(kind, index), &folder) == nil && !slices.Contains(folders, folder) {
-			folders = append(folders, folder)
-		}
-	})
+	found := map[int]bool{}
+	for _, link := range slices.Backward(r.Links()) {
+		link.eachMark(func(kind string, index int) {
+			var folder string
+			if kind == runMark && !found[index] && (only == job.NoIndex || only == index) && atomic.LoadJSON(link.mark(kind, index), &folder) == nil {
+				if found[index] = true; !slices.Contains(folders, folder) {
+					folders = append(folders, folder)
+				}
+			}
+		})
+	}
 	return folders
 }
 

@@ -25,12 +25,17 @@ type Tracker struct {
 // scheduler at most once, and its wait is bounded.
 func (t *Tracker) Look(ctx context.Context, records []*Record, since time.Time) []*Report {
 	known := map[*Record]*Report{}
-	var open []*Record
+	var open, jobs []*Record
 	for _, r := range records {
+		if links := r.Links(); len(links) == 1 || !r.Known().Final {
+			jobs = append(jobs, links...)
+		}
+	}
+	for _, r := range jobs {
 		if known[r] != nil {
 			continue
 		}
-		switch known[r] = r.Known(); {
+		switch known[r] = r.itself(); {
 		case r.settled() != nil:
 		case known[r].State == job.IsSucceeded: // to which the scheduler can add nothing
 			r.settle(known[r].Parts)
@@ -46,7 +51,15 @@ func (t *Tracker) Look(ctx context.Context, records []*Record, since time.Time) 
 	}
 	reports := make([]*Report, len(records))
 	for i, r := range records {
-		reports[i] = new(*known[r])
+		reports[i] = r.whole(func(link *Record) *Report {
+			if known[link] == nil {
+				return link.itself()
+			}
+			return new(*known[link])
+		})
+		if reports[i].Final && len(r.Links()) > 1 {
+			t.DropAfter(ctx, r, reports[i].Reached)
+		}
 	}
 	return reports
 }
@@ -66,7 +79,7 @@ func (r *Record) latestNews(since time.Time) time.Time {
 // report also settles a job of which the scheduler has said its last.
 func (r *Record) report(a *answer) *Report {
 	if r.readMarks(); r.settled() != nil { // in that order, as settling removes the marks
-		return r.Known()
+		return r.itself()
 	}
 	report, said := r.judge(a), a.partsOf(r.ID)
 	if report.vanished && r.doomedIn(a) {
@@ -87,7 +100,9 @@ func (r *Record) report(a *answer) *Report {
 }
 
 func (r *Record) doomedIn(a *answer) bool {
-	return r.doomedBy(func(parent *Record) *Report { return parent.report(a) })
+	return r.doomedBy(func(parent *Record) *Report {
+		return parent.whole(func(link *Record) *Report { return link.report(a) })
+	})
 }
 
 // dropIfDoomed cancels a job that waits for one that has failed, which PBS and LSF may leave waiting for ever.
@@ -118,11 +133,20 @@ type Target struct {
 // Parent is the target as a job that another waits for.
 func (t Target) Parent() Parent { return Parent{filepath.Base(t.folder), t.Index} }
 
+func (t Target) toCancel() []*Record {
+	if len(t.Links()) == 1 {
+		return t.Links()
+	}
+	return t.Going()
+}
+
 // Cancel asks the scheduler to end them all. Each has a report of how it stood.
 func (t *Tracker) Cancel(ctx context.Context, targets []Target, before []*Report) error {
 	var jobs []job.Ref
 	for _, target := range targets {
-		jobs = append(jobs, target.Ref(target.Index))
+		for _, link := range slices.Backward(target.toCancel()) { // so that no continuation is let start
+			jobs = append(jobs, link.Ref(target.Index))
+		}
 	}
 	if err := t.cancel(ctx, jobs); err != nil {
 		return err
@@ -134,7 +158,9 @@ func (t *Tracker) Cancel(ctx context.Context, targets []Target, before []*Report
 				spared = append(spared, s.Index)
 			}
 		}
-		target.Cancelled(target.Index, "", spared...)
+		for _, link := range target.toCancel() {
+			link.Cancelled(target.Index, "", spared...)
+		}
 	}
 	return nil
 }

@@ -12,7 +12,7 @@ import (
 
 // Price is the most that a job can cost, which it does if it runs to its limit.
 type Price struct {
-	Amount float64 // to the cent, for all of an array
+	Amount float64 // to the cent, for all of an array and all continuations
 	Unit   string
 	Sure   bool
 	// Rises is true if the job may be spread over more nodes than it is priced for, which would cost more.
@@ -35,7 +35,7 @@ func (j *Job) Price() *Price {
 	}
 	cost := func(v Values) float64 {
 		amount, ok := formula.Of(v)
-		if amount = math.Round(amount*float64(max(1, j.Request.Array.Size()))*100) / 100; !ok || math.IsInf(amount, 0) {
+		if amount = math.Round(amount*float64(max(1, j.Request.Array.Size()))*float64(1+j.Request.Continue)*100) / 100; !ok || math.IsInf(amount, 0) {
 			return math.NaN()
 		}
 		return amount
@@ -134,6 +134,9 @@ func (j *Job) Allocation() string {
 	}
 	if size := r.Array.Size(); size > 0 {
 		text += fmt.Sprintf(", in each of %d array elements", size)
+	}
+	if r.Continue > 0 {
+		text += fmt.Sprintf(", in up to %d jobs in a row", 1+r.Continue)
 	}
 	return text
 }

@@ -43,6 +43,26 @@ func (p *Plan) Script(d *dialect.Dialect, s Setting, w Work) string {
 	if steps := s.Lines(); steps != nil {
 		lines = slices.Concat(lines, []string{"", `fail() { echo "berth: the job's set-up failed at: $1" >&2; exec ` + berth + " job -- false; }"}, steps)
 	}
+	return s.end(lines, w)
+}
+
+// Wrap has berth job run a native script, which then ends as a generated one does. Its directives stay as they are.
+func Wrap(d *dialect.Dialect, s Setting, w Work, array bool) string {
+	lines := []string{"#!/bin/bash"}
+	for _, line := range w.Script.Lines[:max(0, slices.IndexFunc(w.Script.Lines, script.Line.IsCommand))] {
+		if !strings.HasPrefix(line.Text, "#!") {
+			lines = append(lines, line.Text)
+		}
+	}
+	if lines = append(lines, s.exports()...); array {
+		lines = append(lines, "export "+IndexVariable+"=$"+d.Spelling[dialect.ArrayIndex][0])
+	}
+	return s.end(lines, w)
+}
+
+// end adds the line that becomes berth job.
+func (s Setting) end(lines []string, w Work) string {
+	berth := shell.Quote(s.Berth)
 	lines = append(lines, "", "# berth job passes signals on, and records how the job ends.")
 	if w.Script == nil {
 		return strings.Join(append(lines, "exec "+berth+" job -- "+shell.Join(w.Argv), ""), "\n")
@@ -86,6 +106,10 @@ func (s Setting) enter(d *dialect.Dialect, otherwise string) []string {
 	if d.Path != "$PATH" {
 		lines = append(lines, `PATH="`+d.Path+`"`)
 	}
+	return append(lines, s.exports()...)
+}
+
+func (s Setting) exports() (lines []string) {
 	if s.Variables != "" {
 		lines = append(lines, ". "+shell.Quote(s.Variables))
 	}

@@ -100,7 +100,8 @@ func (p *Place) Plan(asked job.Request, w Work) (*Plan, error) {
 	asked = f.takeMounts(asked)
 	asked.Name = cmp.Or(asked.Name, w.Name())
 	asked.Native = append(asked.Native, f.mounts(asked, w)...)
-	asked.Modules, asked.Conda = nil, ""
+	continuations := asked.Continue
+	asked.Modules, asked.Conda, asked.Continue = nil, "", 0
 
 	plan := &Plan{Array: asked.Array}
 	if limit := p.Dialect.RoundUp(asked.Time); limit != asked.Time {
@@ -117,6 +118,7 @@ func (p *Place) Plan(asked job.Request, w Work) (*Plan, error) {
 	best := f.fit(asked)
 	plan.Request, plan.Header, plan.Verdict, plan.Refusals, plan.Warnings = best.request, best.header, best.verdict, best.refusals, best.warnings
 	plan.Filled = slices.Concat(filled(asked, best), f.said, plan.Filled)
+	defer plan.Verdict.Continued(continuations) // once the nearest request has been sought
 	if best.faults() > 0 {
 		_, plan.Nearest = f.nearest(asked, best)
 	}

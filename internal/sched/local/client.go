@@ -46,7 +46,11 @@ func (s Scheduler) prepare(sub sched.Submission, argv []string) (folder, error) 
 		j.GPUs = allGPUs
 	}
 	for _, d := range r.After {
-		j.After = append(j.After, d.Job)
+		if d.On == job.Ended {
+			j.AfterEnd = append(j.AfterEnd, d.Job)
+		} else {
+			j.After = append(j.After, d.Job)
+		}
 	}
 	f, err := create(s.Dir)
 	if err == nil && argv == nil {

@@ -24,13 +24,14 @@ func (f folder) file(name string) string { return filepath.Join(string(f), name)
 
 // A spec is what a job's runner is to do.
 type spec struct {
-	Name  string        `json:"name"`
-	Argv  []string      `json:"argv"`
-	GPUs  int           `json:"gpus"` // or allGPUs
-	CPUs  int           `json:"cpus"`
-	Limit time.Duration `json:"limit_ns"`
-	Array string        `json:"array,omitempty"`
-	After []string      `json:"after,omitempty"`
+	Name     string        `json:"name"`
+	Argv     []string      `json:"argv"`
+	GPUs     int           `json:"gpus"` // or allGPUs
+	CPUs     int           `json:"cpus"`
+	Limit    time.Duration `json:"limit_ns"`
+	Array    string        `json:"array,omitempty"`
+	After    []string      `json:"after,omitempty"`
+	AfterEnd []string      `json:"after_end,omitempty"`
 	// Terminal is true if the runner has the user's, and passes it on.
 	Terminal bool `json:"terminal,omitempty"`
 }

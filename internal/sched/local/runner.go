@@ -187,16 +187,16 @@ func (r *runner) run(ctx context.Context) {
 	}
 }
 
-// awaitOthers reports whether the jobs that this one waits for have succeeded, and if not how this one ends.
+// awaitOthers reports whether the jobs that this one waits for have ended as they must, and if not how this one ends.
 func (r *runner) awaitOthers(ctx context.Context) (job.Status, bool) {
 	ctx, done := r.part(ctx, job.NoIndex)
 	defer done()
 	others := Scheduler{Dir: filepath.Dir(string(r.folder))}
-	for pause := lookEvery; r.After != nil; pause = min(pause+lookEvery/2, 2*time.Second) {
+	for pause := lookEvery; r.After != nil || r.AfterEnd != nil; pause = min(pause+lookEvery/2, 2*time.Second) {
 		waiting := false
-		for _, id := range r.After {
+		for i, id := range slices.Concat(r.After, r.AfterEnd) {
 			parts, _ := others.folder(id).status() // one that cannot be read has not succeeded
-			if parts == nil || slices.ContainsFunc(parts, func(s job.Status) bool { return s.State.Over() && s.State != job.IsSucceeded }) {
+			if i < len(r.After) && (parts == nil || slices.ContainsFunc(parts, func(s job.Status) bool { return s.State.Over() && s.State != job.IsSucceeded })) {
 				return job.Status{State: job.IsCancelled, Reason: job.NeverRan}, false
 			}
 			waiting = waiting || slices.ContainsFunc(parts, func(s job.Status) bool { return !s.State.Over() })

@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"berth/internal/diag"
+	"berth/internal/job"
+	"berth/internal/journal"
+	"berth/internal/lazy"
+	"berth/internal/ledger"
+	"berth/internal/script"
+	"berth/internal/shell"
+	"berth/internal/submit"
+)
+
+var startsRun = lazy.Regexp(`(?is)berth\S*\s.*\b(run|launch)\b`)
+
+// vetChain looks at work that is to be continued.
+func (o *ordering) vetChain(continuations int, w submit.Work) error {
+	if continuations > ledger.MostContinuations {
+		return diag.Errorf("--continue %d is past the limit of %d", continuations, ledger.MostContinuations).Hint("ask for a longer --time")
+	}
+	if text := cmp.Or(w.Script, &script.File{Text: shell.Join(w.Argv)}).Text; continuations > 0 && !startsRun().MatchString(text) {
+		o.Warn("--continue goes by the journal of a berth run or berth launch, and none is to be seen in this job; for one program, write: berth launch --ranks 1 --checkpoint-signal USR1 -- PROGRAM")
+	}
+	return nil
+}
+
+// handContinuations submits the rest of a chain whose first job has been. It returns the ids of those that were taken.
+func (o *ordering) handContinuations(ctx context.Context, p *parcel, links []*ledger.Record) (ids []string) {
+	for i, link := range links[1:] {
+		next := *p
+		next.Request.After = []job.Dependency{{On: job.Ended, Job: o.dialect.Spell(links[i].Ref(job.NoIndex))}}
+		next.script = func(record string, exports ...string) string {
+			text := p.script(record, fmt.Sprint(ledger.ContinuationVariable, "=", link.Continuation))
+			if !o.isLocal() { // where the request alone counts
+				text, _ = o.dialect.Override(o.dialect.Read(script.New("", text), o.facts), job.Request{After: next.Request.After}, o.facts)
+			}
+			return text
+		}
+		if err := o.submit(ctx, &next, link, func(string) {}); err != nil {
+			o.Warn(fmt.Sprintf("the job has only %d of its %d continuations: %v", i, len(links)-1, err))
+			for _, rest := range links[i+1:] {
+				rest.Discard()
+			}
+			break
+		}
+		ids = append(ids, link.ID)
+	}
+	return ids
+}
+
+// afterChain is what to wait for in place of a chain's success. Its last job may well be dropped, so a job that has a berth
+// job of its own waits for the end of them all, and then looks how it went.
+func (o *ordering) afterChain(t ledger.Target, marked bool) (all []job.Dependency, err error) {
+	if links := t.Links(); !marked {
+		return []job.Dependency{{On: job.Succeeded, Job: o.dialect.Spell(links[len(links)-1].Ref(t.Index))}}, t.Keep()
+	}
+	for _, link := range t.Going() {
+		all = append(all, job.Dependency{On: job.Ended, Job: o.dialect.Spell(link.Ref(t.Index))})
+	}
+	return all, nil
+}
+
+func onlySuccesses(after []job.Dependency) []job.Dependency {
+	if after = slices.DeleteFunc(slices.Clone(after), func(d job.Dependency) bool { return d.On != job.Succeeded }); len(after) == 0 {
+		return nil
+	}
+	return after
+}
+
+// sequelOf returns what is to follow the job before a continuation. Where that could not say so itself, as when its node
+// has failed, the scheduler is asked how it ended.
+func (a *app) sequelOf(ctx context.Context, before *ledger.Record, index int) ledger.Sequel {
+	if sequel, decided := before.Sequel(index); decided {
+		return sequel
+	}
+	report := before.Known()
+	report.Only(index)
+	if d, err := a.openDesk(); err == nil && !report.Final {
+		_, _ = d.follow(ctx, []ledger.Target{{Record: before, Index: index}}, 0, func(reports []*ledger.Report) error {
+			report = reports[0]
+			return nil
+		})
+	}
+	if sequel, decided := before.Sequel(index); decided {
+		return sequel
+	}
+	if !report.State.Over() {
+		report.State = before.Presumed(index)
+	}
+	return before.Decide(index, report.State)
+}
+
+// dropRest takes the jobs that are not needed after this one out of the queue. An array's wait for all its elements.
+func (a *app) dropRest(ctx context.Context, r *ledger.Record, index int) {
+	if r == nil || index != job.NoIndex {
+		return
+	}
+	if sequel, decided := r.Sequel(index); decided && !sequel.GoesOn {
+		if d, err := a.openDesk(); err == nil {
+			d.DropAfter(ctx, r.First(), r.Continuation)
+		}
+	}
+}
+
+// joinChain tells a run's claim of the chain that its job is in.
+func (c *coordinator) joinChain(claim *journal.Claim) {
+	if r, index := c.ownRecord(); r != nil && claim.Job != "" && !c.env.Has("BERTH_TASK_ID") {
+		claim.Chain, claim.Continuation = r.ChainName(index), r.Continuation
+	}
+}
+
+// chainGoesOn reports whether another job will take up the work that this run has left.
+func (c *coordinator) chainGoesOn() bool {
+	r, index := c.ownRecord()
+	return c.place.Claim.Chain != "" && r != nil && r.Weigh(index, job.IsFailed).GoesOn
+}

@@ -1,0 +1,133 @@
+package ledger
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"strings"
+
+	"berth/internal/atomic"
+	"berth/internal/job"
+	"berth/internal/journal"
+)
+
+// A Sequel is what is to follow one of a chain's jobs.
+type Sequel struct {
+	GoesOn bool `json:"goes_on"`
+	// Left is true if a run has stopped with work left, for a cause that another job would not have. Reason then says
+	// why none follows, if none does.
+	Left   bool   `json:"left,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	// Succeeded is true if the work is done.
+	Succeeded bool `json:"succeeded,omitempty"`
+}
+
+// ChainName is alike for the jobs of a chain that work on one element, or is "".
+func (r *Record) ChainName(index int) string {
+	if len(r.Chain) == 0 {
+		return ""
+	}
+	return fmt.Sprint(r.Chain[0], "/", index)
+}
+
+// addTaken notes each run of a chain's job, as any of them may have work left.
+func (r *Record) addTaken(index int, folder string) error {
+	if r.Chain == nil {
+		return nil
+	}
+	return atomic.SaveJSON(r.mark(fmt.Sprintf("%s%.8x", takenMark, sha256.Sum256([]byte(folder))), index), folder)
+}
+
+// Sequel returns what has been decided, if anything has.
+func (r *Record) Sequel(index int) (s Sequel, decided bool) {
+	decided = atomic.LoadJSON(r.mark(sequelMark, index), &s) == nil
+	return s, decided
+}
+
+// Decide is [Record.Weigh] for a job that has ended. The answer then stands, whatever becomes of the runs' folders.
+func (r *Record) Decide(index int, how job.State) Sequel {
+	s := r.Weigh(index, how)
+	r.SetSequel(index, s)
+	return s
+}
+
+// SetSequel marks a decision.
+func (r *Record) SetSequel(index int, s Sequel) {
+	_ = atomic.SaveJSON(r.mark(sequelMark, index), s) // or the next job works it out
+}
+
+// Weigh reads the journals of a job that has ended in a state. The next goes on if a run has stopped for the time limit
+// or a lost node, and some run has got further.
+func (r *Record) Weigh(index int, how job.State) Sequel {
+	var s Sequel
+	progress := false
+	r.eachMark(func(kind string, its int) {
+		var folder string
+		if strings.HasPrefix(kind, takenMark) && its == index && atomic.LoadJSON(r.mark(kind, index), &folder) == nil {
+			e := r.effort(journal.Folder(folder), index)
+			s.Left, progress = s.Left || e.left && (e.stopped || how == job.IsTimeout || how == job.IsLost), progress || e.progress
+		}
+	})
+	switch s.Succeeded = how == job.IsSucceeded && !s.Left; {
+	case !s.Left:
+	case how == job.IsCancelled:
+		s.Left = false
+	case !progress:
+		s.Reason = "it is not continued, as no task finished and no checkpoint changed"
+	case !r.hasNext():
+		s.Reason = "work is left, and no continuation is"
+	default:
+		s.GoesOn = true
+	}
+	return s
+}
+
+func (r *Record) hasNext() bool {
+	if r.Continuation+1 >= len(r.Chain) {
+		return false
+	}
+	_, err := r.sibling(r.Chain[r.Continuation+1])
+	return !os.IsNotExist(err)
+}
+
+// An effort is what one job has done in one run.
+type effort struct{ left, stopped, progress bool }
+
+func (r *Record) effort(folder journal.Folder, index int) (e effort) {
+	own, failed := false, map[int]bool{}
+	reader := journal.Reader{Folder: folder, Each: func(event *journal.Event) {
+		gaveUp := event.Kind == journal.Finish && event.State == journal.Failed && !event.Again
+		if event.Kind == journal.Begin {
+			claim, _ := folder.ReadClaim(event.Epoch)
+			if own = claim.Chain == r.ChainName(index) && claim.Continuation == r.Continuation; own {
+				e.left, e.stopped = true, false
+			}
+		}
+		switch {
+		case !own:
+		case event.Kind == journal.Stop:
+			e.stopped = true
+		case event.Kind == journal.End:
+			e.left = event.Reason != ""
+		case event.Kind == journal.Checkpoint, event.State == journal.Succeeded, gaveUp && !failed[event.Task]:
+			e.progress = true
+		}
+		if gaveUp {
+			failed[event.Task] = true
+		}
+	}}
+	_ = reader.Read() // what lies before any damage counts
+	return e
+}
+
+// Presumed is how a job that is over has ended, if its scheduler does not say. One that has started and marked no end
+// went with its node.
+func (r *Record) Presumed(index int) job.State {
+	switch r.readMarks(); {
+	case r.marks.cancel(index) != nil || !r.marks.started[index]:
+		return job.IsCancelled
+	case r.marks.ended[index] != nil:
+		return r.marks.ended[index].State
+	}
+	return job.IsLost
+}
