@@ -121,7 +121,7 @@ func (a *agent) saveMeanwhile(ended context.Context, p *process) {
 		defer tick.Stop()
 		due = tick.C
 	}
-	for ending, warned := a.ending.Done(), false; ; {
+	for ending, warned, on := a.ending.Done(), false, stage.Meanwhile; ; {
 		select {
 		case <-ended.Done():
 			return
@@ -131,7 +131,10 @@ func (a *agent) saveMeanwhile(ended context.Context, p *process) {
 		case <-due:
 		case <-again:
 		}
-		saved, err := p.folder.Save(a.copying, stage.Meanwhile)
+		if ending == nil && a.signalled.Load() {
+			on = stage.Pressed
+		}
+		saved, err := p.folder.Save(a.copying, on)
 		if again = nil; saved.Unsettled {
 			again = time.After(plan.Settling())
 		}

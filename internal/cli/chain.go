@@ -62,7 +62,10 @@ func (o *ordering) afterChain(t ledger.Target, marked bool) (all []job.Dependenc
 	for _, link := range t.Going() {
 		all = append(all, job.Dependency{On: job.Ended, Job: o.dialect.Spell(link.Ref(t.Index))})
 	}
-	return all, nil
+	if o.dialect.Strands {
+		err = t.Keep()
+	}
+	return all, err
 }
 
 func onlySuccesses(after []job.Dependency) []job.Dependency {

@@ -45,7 +45,7 @@ func NewDeadline(now, end time.Time, l Leaving) *Deadline {
 	}
 	d := &Deadline{Grace: l.Grace, lead: l.Grace + l.Saving}
 	if d.lead > most {
-		d.Grace, d.lead = max(most-l.Saving, time.Duration(float64(most)/float64(d.lead)*float64(l.Grace)/2)), most
+		d.Grace, d.lead = min(l.Grace, max(most-l.Saving, most/2)), most
 	}
 	d.end.Store(end.UnixNano())
 	return d

@@ -22,6 +22,8 @@ type Ways struct {
 	// Path is bash for the submitter's PATH, and Private is true if a job does not get their umask.
 	Path    string
 	Private bool
+	// Strands is true if a job waits for ever for the end of one that was cancelled in the queue.
+	Strands bool
 	// DropsVariables is a release that passes none of the submitter's on, whatever it is told, or "".
 	DropsVariables string
 	// Tick is the unit of a time limit, and MostIndex the highest index of an array by default, or 0.

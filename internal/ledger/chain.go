@@ -142,7 +142,7 @@ func (r *Record) inChain(s job.Status, index int) (_ job.Status, goesOn bool) {
 	return s, sequel.GoesOn
 }
 
-// Keep has all of a chain's jobs start, needed or not. A job that berth cannot hold back waits for the success of the last.
+// Keep has all of a chain's jobs start, needed or not. That is for the sake of a job that waits for the last.
 func (r *Record) Keep() error { return atomic.SaveJSON(r.mark(keptMark, job.NoIndex), true) }
 
 // DropAfter takes the jobs of a chain that come after one out of the queue. It may well fail, as on a node that

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"berth/internal/lazy"
+	"berth/internal/output"
 )
 
 var (
@@ -147,9 +148,14 @@ func (f *Folder) lend(t *transfer, path string) error {
 			_ = os.Symlink(f.scratch.from(name), filepath.Join(f.Path, name)) // likewise
 		}
 	case covered && info.Mode().IsRegular() && info.Mode()&0o100 == 0 && !program().MatchString(path): // a program looks for its parts beside itself
-		if !exists(to) && changedAt(info).Before(f.Began) {
-			return t.copyFile(from, to, info, false)
+		var maker output.Key
+		if changedAt(info).After(f.Began) {
+			maker, err = f.scratch.receipts.maker(stampOf(info))
 		}
+		if err == nil && maker.Task == 0 && !exists(to) { // another task's result is no input
+			err = t.copyFile(from, to, info, false)
+		}
+		return err
 	default:
 		if err := os.Symlink(from, to); !errors.Is(err, fs.ErrExist) {
 			return err

@@ -25,9 +25,12 @@ type Occasion int
 // The occasions.
 const (
 	Meanwhile Occasion = iota // its process still runs, so only files that have settled return
+	Pressed                   // it may be killed with its agent at any moment, so any that has no earlier copy to spoil returns too
 	Unfinished
 	Succeeded
 )
+
+func (o Occasion) running() bool { return o < Unfinished }
 
 // Saved is what came of it.
 type Saved struct {
@@ -79,7 +82,7 @@ func (f *Folder) save(t *transfer, on Occasion, saved *Saved) error {
 	if err != nil {
 		return err
 	}
-	if on != Meanwhile && len(parcels) > 0 && len(f.Homes) > 0 {
+	if !on.running() && len(parcels) > 0 && len(f.Homes) > 0 {
 		later, err := f.scratch.receipts.of(func(task int) bool { return task == f.Key.Task })
 		if err != nil || slices.ContainsFunc(later, func(r receipt) bool { return r.Attempt > f.Key.Attempt }) {
 			return err
@@ -131,7 +134,7 @@ func (f *Folder) collect(t *transfer, on Occasion, saved *Saved) (parcels []*par
 		f.Homes = map[string]receipt{}
 	}
 	var open map[string]bool
-	if on == Meanwhile {
+	if on.running() {
 		open = proc.OpenForWriting(f.Path)
 	}
 	err = walk(f.Base, func(e entry) error {
@@ -143,7 +146,7 @@ func (f *Folder) collect(t *transfer, on Occasion, saved *Saved) (parcels []*par
 		}
 		switch {
 		case e.IsDir():
-			if covered && !was && on != Meanwhile {
+			if covered && !was && !on.running() {
 				folders = append(folders, f.scratch.from(f.destination(name)))
 			}
 		case known == stampOf(e), !e.Mode().IsRegular() && !isLink(e):
@@ -151,7 +154,7 @@ func (f *Folder) collect(t *transfer, on Occasion, saved *Saved) (parcels []*par
 			if len(saved.Unwanted) < 100 && !strings.HasSuffix(name, ".pyc") {
 				saved.Unwanted = append(saved.Unwanted, name)
 			}
-		case on == Meanwhile && (open[filepath.Join(f.Base, e.name)] || time.Since(changedAt(e)) < f.Plan.Settling()):
+		case (on == Meanwhile || on == Pressed && f.Homes[name].Path != "") && (open[filepath.Join(f.Base, e.name)] || time.Since(changedAt(e)) < f.Plan.Settling()):
 			saved.Unsettled = true
 		default:
 			parcels = append(parcels, &parcel{entry: e, receipt: receipt{Key: f.Key, Name: name}})
@@ -211,7 +214,7 @@ func (f *Folder) send(t *transfer, p *parcel, on Occasion) (err error) {
 	} else {
 		err = t.copyEntry(from, p.temp, p.entry, true)
 	}
-	if now, gone := os.Lstat(from); on == Meanwhile && (gone != nil || stampOf(now) != stampOf(p.entry)) {
+	if now, gone := os.Lstat(from); on.running() && (gone != nil || stampOf(now) != stampOf(p.entry)) {
 		_ = os.Remove(p.temp) // it may never have been made
 		p.temp = ""
 		return nil
