@@ -63,14 +63,14 @@ func TestUnescapedVariablesAreSkipped(t *testing.T) {
 
 func TestParseJob(t *testing.T) {
 	const form = `{"Jobs": {"1.head": {"exec_host": "a.x/0*4+a.x/1*4+b.x/0*2", "exec_vnode": "(%[1]s:ncpus=4:ngpus=1)+(a:ncpus=2:mem=1gb+a:ncpus=2:ngpus=1)+(b:ncpus=2)",
-		"Resource_List": {"ngpus": 2, "place": "%[2]s", "walltime": "01:00:00"}, "stime": "Fri Dec 25 09:00:00 2026", "run_count": 2}}}`
+		"Resource_List": {"ngpus": 2, "jobfs": "400gb", "place": "%[2]s", "walltime": "01:00:00"}, "stime": "Fri Dec 25 09:00:00 2026", "run_count": 2}}}`
 	for _, c := range []struct {
 		vnode, place string
 		whole        bool
 	}{{"a", "free", false}, {"a", "free:excl", true}, {"a[0]", "free:excl", false}, {"a[0]", "free:exclhost", true}} {
 		j, err := ParseJob(fmt.Sprintf(form, c.vnode, c.place), time.UTC)
 		a, b := j.Grants["a"], j.Grants["b"]
-		if got := fmt.Sprint(a.CPUs, a.GPUs, a.Mem, b.CPUs, b.GPUs, j.End.Hour(), j.Restart, j.Exclusive, err); got != fmt.Sprint("8 2 1G 2 0 10 1 ", c.whole, " <nil>") {
+		if got := fmt.Sprint(j.Scratch, a.CPUs, a.GPUs, a.Mem, b.CPUs, b.GPUs, j.End.Hour(), j.Restart, j.Exclusive, err); got != fmt.Sprint("200G 8 2 1G 2 0 10 1 ", c.whole, " <nil>") {
 			t.Errorf("%+v: %s", c, got)
 		}
 	}
