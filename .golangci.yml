@@ -21,6 +21,7 @@ linters:
       exclude-functions:
         # Deferred on what was only read. Code that writes checks Close itself.
         - (*os.File).Close
+        - (*os.Root).Close
         - (io.Closer).Close
         - syscall.Close
         - (*net.UnixListener).Close
@@ -50,7 +51,7 @@ linters:
             - { pkg: berth/internal/proc, desc: these packages decide and start nothing }
             - { pkg: berth/internal/sched, desc: sched builds on these packages }
         agents-know-no-tasks:
-          files: ["**/internal/{agent,wire,proc,probe,gpu,topo,output}/**", "!$test"]
+          files: ["**/internal/{agent,stage,wire,proc,probe,gpu,topo,output}/**", "!$test"]
           deny:
             - { pkg: berth/internal/coord, desc: an agent runs process specs }
             - { pkg: berth/internal/task, desc: an agent runs process specs }

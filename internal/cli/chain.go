@@ -34,7 +34,7 @@ func (o *ordering) handContinuations(ctx context.Context, p *parcel, links []*le
 	for i, link := range links[1:] {
 		next := *p
 		next.Request.After = []job.Dependency{{On: job.Ended, Job: o.dialect.Spell(links[i].Ref(job.NoIndex))}}
-		next.script = func(record string, exports ...string) string {
+		next.script = func(record string, _ ...string) string {
 			text := p.script(record, fmt.Sprint(ledger.ContinuationVariable, "=", link.Continuation))
 			if !o.isLocal() { // where the request alone counts
 				text, _ = o.dialect.Override(o.dialect.Read(script.New("", text), o.facts), job.Request{After: next.Request.After}, o.facts)

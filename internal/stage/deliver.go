@@ -18,7 +18,7 @@ const previousEnding = ".berth-previous"
 func (f *Folder) deliver(t *transfer, parcels []*parcel, on Occasion, saved *Saved) error {
 	for _, p := range parcels {
 		if p.temp == "" && p.Path != "" { // it was there already
-			f.Known[p.name] = stampOf(p.entry)
+			f.Known[p.from.name] = stampOf(p.from)
 		}
 	}
 	for round := 0; ; round++ {
@@ -40,17 +40,17 @@ func (f *Folder) deliver(t *transfer, parcels []*parcel, on Occasion, saved *Sav
 		for _, p := range slices.DeleteFunc(slices.Clone(parcels), func(p *parcel) bool { return p.temp == "" }) {
 			// This is also what keeps an earlier attempt, frozen at this very point, from having the last word.
 			for earlier := max(1, f.Key.Attempt-8); earlier < f.Key.Attempt; earlier++ {
-				_ = os.Remove(f.tempName(p.receipt.Name, earlier)) // few have left one
+				_ = os.Remove(f.tempName(p.Name, earlier)) // few have left one
 			}
 			if err := cmp.Or(p.place(), t.moved(0)); errors.Is(err, fs.ErrExist) {
 				continue
 			} else if err != nil {
 				return err
 			}
-			if p.Path != f.destination(p.receipt.Name) && f.Homes[p.receipt.Name].Path == "" {
+			if p.Path != f.destination(p.Name) && f.Homes[p.Name].Path == "" {
 				saved.Beside = append(saved.Beside, p.Path)
 			}
-			p.temp, f.Homes[p.receipt.Name], f.Known[p.name] = "", p.receipt, stampOf(p.entry)
+			p.temp, f.Homes[p.Name], f.Known[p.from.name] = "", p.receipt, stampOf(p.from)
 			saved.Changed++
 		}
 	}
@@ -59,13 +59,13 @@ func (f *Folder) deliver(t *transfer, parcels []*parcel, on Occasion, saved *Sav
 // address chooses a parcel's path, and the way to put it there: the first of its names that is free, is its task's own,
 // or holds a file from before the run.
 func (f *Folder) address(p *parcel, on Occasion, round int, saved *Saved) error {
-	name := p.receipt.Name
+	name := p.Name
 	home := f.Homes[name]
 	for ; ; p.tried++ {
-		switch p.Path = f.destination(name); {
-		case p.tried == 0:
+		switch p.Path = f.destination(name); p.tried {
+		case 0:
 			p.Path = cmp.Or(home.Path, p.Path)
-		case p.tried == 1:
+		case 1:
 			p.Path += fmt.Sprint(".task-", f.Key.Task)
 		default: // of another run
 			p.Path += fmt.Sprint(".task-", f.Key.Task, "-", p.tried)

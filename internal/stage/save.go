@@ -48,7 +48,7 @@ func (p Plan) Settling() time.Duration { return min(cmp.Or(p.Every/2, time.Secon
 
 // A parcel is a file on its way.
 type parcel struct {
-	entry          // below Base
+	from    entry  // below Base
 	receipt        // of the copy
 	temp    string // or "" once it has arrived, or need not
 	place   func() error
@@ -108,7 +108,7 @@ func (f *Folder) save(t *transfer, on Occasion, saved *Saved) error {
 		return err
 	}
 	for _, p := range parcels {
-		saved.Unsettled = saved.Unsettled || f.Known[p.name] != stampOf(p.entry)
+		saved.Unsettled = saved.Unsettled || f.Known[p.from.name] != stampOf(p.from)
 	}
 	for dir := range touched {
 		if err := cmp.Or(output.SyncDir(dir), t.moved(0)); err != nil {
@@ -157,7 +157,7 @@ func (f *Folder) collect(t *transfer, on Occasion, saved *Saved) (parcels []*par
 		case (on == Meanwhile || on == Pressed && f.Homes[name].Path != "") && (open[filepath.Join(f.Base, e.name)] || time.Since(changedAt(e)) < f.Plan.Settling()):
 			saved.Unsettled = true
 		default:
-			parcels = append(parcels, &parcel{entry: e, receipt: receipt{Key: f.Key, Name: name}})
+			parcels = append(parcels, &parcel{from: e, receipt: receipt{Key: f.Key, Name: name}})
 			folders = append(folders, folderOf(f.scratch.from(f.destination(name))))
 			t.total.Add(e.Size())
 		}
@@ -201,26 +201,26 @@ func (f *Folder) digest(name string) string {
 
 // send copies a file to beside its destination, unless that has the same content or the file changes meanwhile.
 func (f *Folder) send(t *transfer, p *parcel, on Occasion) (err error) {
-	from := filepath.Join(f.Base, p.name)
-	if home, has := f.Homes[p.receipt.Name]; has && home.stamp.Size == p.entry.Size() && !isLink(p.entry) && t.same(from, f.scratch.from(home.Path)) {
+	from := filepath.Join(f.Base, p.from.name)
+	if home, has := f.Homes[p.Name]; has && home.Size == p.from.Size() && !isLink(p.from) && t.same(from, f.scratch.from(home.Path)) {
 		p.receipt = home
 		return nil
 	}
-	p.temp = f.tempName(p.receipt.Name, f.Key.Attempt)
+	p.temp = f.tempName(p.Name, f.Key.Attempt)
 	_ = os.Remove(p.temp) // an agent that was killed has left it
 	if target, _ := os.Readlink(from); strings.HasPrefix(target, f.Path+"/") {
 		target, _ = filepath.Rel(filepath.Dir(from), target) // so that it outlasts the scratch
 		err = os.Symlink(target, p.temp)
 	} else {
-		err = t.copyEntry(from, p.temp, p.entry, true)
+		err = t.copyEntry(from, p.temp, p.from, true)
 	}
-	if now, gone := os.Lstat(from); on.running() && (gone != nil || stampOf(now) != stampOf(p.entry)) {
+	if now, gone := os.Lstat(from); on.running() && (gone != nil || stampOf(now) != stampOf(p.from)) {
 		_ = os.Remove(p.temp) // it may never have been made
 		p.temp = ""
 		return nil
 	}
 	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == p.temp {
-		failed.Path = f.destination(p.receipt.Name)
+		failed.Path = f.destination(p.Name)
 	}
 	if err != nil {
 		return err
