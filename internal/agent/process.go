@@ -83,6 +83,7 @@ func (a *agent) attend(p *process, members func() []int) (stop func()) {
 		go a.keepVigil(p, members, ended.Done())
 	}
 	if p.folder != nil && p.Stage.Out != nil {
+		p.folder.Writers = members
 		go a.saveMeanwhile(ended, p)
 	}
 	return stop

@@ -134,7 +134,7 @@ func (a *agent) saveMeanwhile(ended context.Context, p *process) {
 		if ending == nil && a.signalled.Load() {
 			on = stage.Pressed
 		}
-		saved, err := p.folder.Save(a.copying, on)
+		saved, err := p.folder.Save(ended, on)
 		if again = nil; saved.Unsettled {
 			again = time.After(plan.Settling())
 		}

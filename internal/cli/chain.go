@@ -120,5 +120,5 @@ func (c *coordinator) joinChain(claim *journal.Claim) {
 // chainGoesOn reports whether another job will take up the work that this run has left.
 func (c *coordinator) chainGoesOn() bool {
 	r, index := c.ownRecord()
-	return c.place.Claim.Chain != "" && r != nil && r.Weigh(index, job.IsFailed).GoesOn
+	return c.place.Claim.Chain != "" && r != nil && r.Presumed(index) != job.IsCancelled && r.Weigh(index, job.IsFailed).GoesOn
 }

@@ -41,6 +41,7 @@ type coordinator struct {
 	limitSignals []os.Signal
 	askLimit     func(context.Context) time.Time // or nil
 	news         notify.News                     // for --notify
+	stale        bool                            // an earlier job has sent it
 }
 
 // addFlags takes the help of the two that differ.
@@ -150,7 +151,7 @@ func (c *coordinator) take(ctx context.Context) (*coord.Tenure, error) {
 
 // announce sends the notifications of a command that returns err, unless another job is to go on with its work.
 func (c *coordinator) announce(ctx context.Context, what string, err error) error {
-	if c.notices == nil || c.dryRun || c.news.State == stoppedState && c.chainGoesOn() || c.news.State == repeatedState {
+	if c.notices == nil || c.dryRun || c.stale || c.news.State == stoppedState && c.chainGoesOn() {
 		return err
 	}
 	if alloc := c.fleet.Allocation; alloc != nil && alloc.JobID != "" {
@@ -166,8 +167,8 @@ func (c *coordinator) announce(ctx context.Context, what string, err error) erro
 	return err
 }
 
-// The states of a notification beside succeeded and failed. One of work that an earlier job has finished is not sent again.
-const stoppedState, repeatedState = "stopped", "repeated"
+// stoppedState is that of a notification from a run with work left.
+const stoppedState = "stopped"
 
 // shownOutput is where processes' standard output is shown, or nil.
 func (c *coordinator) shownOutput() *os.File {

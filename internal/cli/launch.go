@@ -173,8 +173,8 @@ func (l *launch) execute(ctx context.Context) error {
 			tenure.Abandon()
 			return diag.Errorf("%s holds a run of another command, or with other ranks", folder).Hint("choose another --dir")
 		}
-		if l.news.Text = "the group has already succeeded"; l.place.Claim.Repeats() { // so that a second such call in the script finds its own
-			l.news.State = repeatedState
+		l.news.Text, l.stale = "the group has already succeeded", l.place.Claim.Repeats()
+		if l.stale { // so that a second such call in the script finds its own
 			tenure.PassOver(l.fleet.Dir, nil)
 		} else {
 			tenure.Abandon()
@@ -202,7 +202,8 @@ func (l *launch) report(folder journal.Folder, o group.Outcome) error {
 	var code exitCode
 	switch f := o.Failure; {
 	case f != nil:
-		if code, l.news.Text = exitCode(f.Code), f.String(); f.Who == f.Node {
+		code, l.news.Text = exitCode(f.Code), f.String()
+		if f.OfNode() {
 			l.news.State = stoppedState
 		}
 		if l.GroupFailure(f); f.Task > 0 && !l.group.Discard {

@@ -154,10 +154,11 @@ func (r *run) report(folder journal.Folder, outcome coord.Outcome) error {
 	}
 	r.Summary(outcome, logs, resume)
 	totals := outcome.State.Totals()
-	if r.news.Text, r.news.Tasks = ui.Tally(outcome), &totals; outcome.Stopped != nil {
+	r.news.Text, r.news.Tasks = ui.Tally(outcome), &totals
+	if outcome.Stopped != nil {
 		r.news.Text += "; stopped early: " + outcome.Stopped.Error()
-	} else if outcome.Ran == 0 && r.place.Claim.Repeats() {
-		r.news.State = repeatedState
+	} else {
+		r.stale = outcome.Ran == 0 && r.place.Claim.Repeats()
 	}
 	var lost error
 	if r.json {

@@ -19,6 +19,7 @@ import (
 	"berth/internal/diag"
 	"berth/internal/journal"
 	"berth/internal/lazy"
+	"berth/internal/notify"
 	"berth/internal/shell"
 	"berth/internal/stage"
 	"berth/internal/task"
@@ -171,7 +172,9 @@ func (s *source) commandLine(program string, folder journal.Folder) string {
 		case slices.Contains(replaced, f.Name):
 		case isList:
 			for _, text := range list.texts {
-				words = append(words, "--"+f.Name, text)
+				if f.Name != "notify" || folder == "" || !notify.Target(text).IsURL() { // which is a secret, and this goes to a log
+					words = append(words, "--"+f.Name, text)
+				}
 			}
 		case f.Value.Type() != "bool":
 			words = append(words, "--"+f.Name, f.Value.String())

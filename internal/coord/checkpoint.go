@@ -11,6 +11,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"berth/internal/journal"
+	"berth/internal/lazy"
 	"berth/internal/proc"
 	"berth/internal/wire"
 )
@@ -59,7 +60,7 @@ func (f *Fleet) FindCheckpoint() []journal.Event {
 	for _, pattern := range f.Checkpoints.Files {
 		paths, _ := doublestar.FilepathGlob(pattern) // a bad one has been refused
 		for _, path := range paths {
-			if found := f.writtenSince(path, f.began); found != nil {
+			if found := f.writtenSince(path, f.began, func(fs.FileInfo) bool { return false }); found != nil {
 				return found
 			}
 		}
@@ -67,12 +68,26 @@ func (f *Fleet) FindCheckpoint() []journal.Event {
 	if f.Checkpoints.Files != nil || f.lastCall.IsZero() {
 		return nil
 	}
-	return f.writtenSince(".", f.lastCall)
+	isOpen := proc.OpenForWriting(nil)
+	return f.writtenSince(".", f.lastCall, func(file fs.FileInfo) bool { return logName().MatchString(file.Name()) || isOpen(file) })
 }
 
-// writtenSince looks at a path and below it, the nearest first. It passes over berth's own files, and logs that are open.
-func (f *Fleet) writtenSince(path string, since time.Time) []journal.Event {
-	open := proc.OpenForWriting(".")
+// logName is that of a log, which another node may have open.
+var logName = lazy.Regexp(`\.(log|out|err|[oe]\d+(\.\d+)?|OU|ER)$`)
+
+// WatchCheckpoint is [Fleet.FindCheckpoint] for a run that goes on, whose coordinator may be lost with its node. It looks ever
+// more rarely, until it has found one.
+func (f *Fleet) WatchCheckpoint() []journal.Event {
+	if f.Checkpoints.Files == nil || f.checkpointed || time.Since(f.sought) < min(time.Since(f.began)/4, time.Minute) {
+		return nil
+	}
+	found := f.FindCheckpoint()
+	f.sought, f.checkpointed = time.Now(), found != nil
+	return found
+}
+
+// writtenSince looks at a path and below it, the nearest first. It passes over berth's own files.
+func (f *Fleet) writtenSince(path string, since time.Time, isLog func(fs.FileInfo) bool) []journal.Event {
 	for queue, seen := []string{path}, 0; len(queue) > 0; queue = queue[1:] {
 		info, err := os.Stat(queue[0])
 		switch {
@@ -84,7 +99,7 @@ func (f *Fleet) writtenSince(path string, since time.Time) []journal.Event {
 					queue, seen = append(queue, filepath.Join(queue[0], e.Name())), seen+1
 				}
 			}
-		case info.Mode().IsRegular() && !open[queue[0]] && isSince(info, since):
+		case info.Mode().IsRegular() && isSince(info, since) && !isLog(info):
 			return []journal.Event{{Kind: journal.Checkpoint, Path: queue[0]}}
 		}
 	}

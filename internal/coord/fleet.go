@@ -73,12 +73,12 @@ type Fleet struct {
 	listener *wire.Listener
 	closed   chan struct{}
 
-	began, runBegan, lastCall time.Time
-	left                      map[*Agent]bool // during Assemble
-	lastCopying               time.Time
-	copier                    string
-	remarks                   map[string]int
-	returned, checkpointed    bool
+	began, runBegan, lastCall, sought time.Time
+	left                              map[*Agent]bool // during Assemble
+	lastCopying                       time.Time
+	copier                            string
+	remarks                           map[string]int
+	returned, checkpointed            bool
 
 	mu       sync.Mutex
 	expected map[string]sched.Node // those that have not said hello

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"time"
 
-	"berth/internal/diag"
 	"berth/internal/job"
 	"berth/internal/journal"
 	"berth/internal/output"
@@ -49,6 +48,7 @@ func (s *sweep) loop(ctx context.Context, backlog []Event) {
 			if looked = time.Now(); s.tenure.TakenOver() {
 				s.breakOff(ErrTakenOver)
 			}
+			s.record(s.fleet.WatchCheckpoint()...)
 		}
 		s.handle(e)
 		for range len(s.fleet.Events) {
@@ -149,7 +149,7 @@ func (s *sweep) handle(e Event) {
 		case m.Silence != nil:
 			s.silent(m.Silence)
 		case m.Fault != "":
-			s.stop(diag.Errorf("%s: %s", n.Name, m.Fault).Hint("once that is put right, as by making room on a full disk, resume"))
+			s.stop(Fault(n.Name, m.Fault))
 		case m.Leaving != "":
 			s.lose(n, m.Leaving)
 		default:
@@ -180,7 +180,8 @@ func (s *sweep) finish(r *wire.Result) {
 	case r.Succeeded():
 		s.durations.add(time.Since(a.began))
 	}
-	if e.Reason, a.blameless = Unsaved(e.Reason, r), r.OutOfMemory || r.Unsaved != ""; r.Unsaved != "" {
+	e.Reason, a.blameless = Unsaved(e.Reason, r), r.OutOfMemory || r.Unsaved != ""
+	if r.Unsaved != "" {
 		s.Warn(fmt.Sprintf("task %d: %s", r.Key.Task, r.Unsaved))
 	}
 	if r.Leftovers && !r.Stopped {
@@ -199,13 +200,16 @@ func (s *sweep) conclude(key output.Key, a *attempt, e journal.Event) {
 	switch {
 	case e.State != journal.Failed:
 		e.Again = e.State == journal.Unfinished
-	case s.triage.Aside(a.slot):
+	case s.triage.Excuses(a.slot):
 		e.Again = true
 	case s.retried[a.place] < s.Retries:
 		s.retried[a.place]++
 		e.Again = true
 	default:
-		s.given[a.place] = true
+		s.gaveUp[a.place] = true
+	}
+	if e.State != journal.Succeeded {
+		s.tried[a.place] = true
 	}
 	if e.Again {
 		s.packer.Add(a.place, s.needs(a.place))
@@ -215,7 +219,8 @@ func (s *sweep) conclude(key output.Key, a *attempt, e journal.Event) {
 	s.Watcher.Ended(Ending{
 		Key: key, Command: s.Tasks.Tasks[a.place].Command, Node: a.node.Name, State: e.State, Reason: e.Reason, Again: e.Again, Output: e.Output,
 	})
-	if s.blameHardware(a, e.State); e.State == journal.Failed && !e.Again && s.FailFast {
+	s.blameHardware(a, e.State)
+	if e.State == journal.Failed && !e.Again && s.FailFast {
 		s.stop(ErrFailFast)
 	}
 }

@@ -68,6 +68,11 @@ func HowEnded(code int, signal syscall.Signal) string {
 	}
 }
 
+// Fault is why a run stops whose agent on a node cannot keep what its processes make.
+func Fault(node, fault string) error {
+	return diag.Errorf("%s: %s", node, fault).Hint("once that is put right, as by making room on a full disk, resume")
+}
+
 // CannotRecord explains an error of the journal's.
 func CannotRecord(err error) error {
 	return diag.Errorf("cannot write the journal: %w", err).Hint("make room on that file system or in your quota, and resume")

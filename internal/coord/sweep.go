@@ -71,7 +71,8 @@ type sweep struct {
 	posted      []*node // those with messages to send
 	attempts    map[output.Key]*attempt
 	retried     map[int]int  // by place in the list
-	given       map[int]bool // up on, likewise
+	tried       map[int]bool // those that an attempt has not settled
+	gaveUp      map[int]bool // those that have failed for good
 	durations   durations
 	silences    int
 
@@ -135,7 +136,7 @@ func newSweep(sw Sweep, tenure *Tenure) *sweep {
 	sw.Allocation = &allocation
 	packer := pack.New(sw.Jobs)
 	return &sweep{
-		Sweep: sw, tenure: tenure, packer: packer, triage: pack.NewTriage(packer, sw.Suspect), given: map[int]bool{}, bash: shell.New(allocation.Env), began: time.Now(),
+		Sweep: sw, tenure: tenure, packer: packer, triage: pack.NewTriage(packer, sw.Suspect), tried: map[int]bool{}, gaveUp: map[int]bool{}, bash: shell.New(allocation.Env), began: time.Now(),
 		ids:    tenure.State.Identify(sw.Tasks.Commands()),
 		nodeOf: map[*Agent]*node{}, attempts: map[output.Key]*attempt{}, retried: map[int]int{}, warned: map[string]bool{},
 	}
@@ -266,14 +267,16 @@ func (s *sweep) end(ctx context.Context) Outcome {
 	outcome := Outcome{State: s.log.State, Ran: s.tally.timed, Elapsed: time.Since(s.began)}
 	end := journal.Event{Kind: journal.End}
 	if left := s.packer.Waiting(); left > 0 {
-		switch outcome.Stopped = cmp.Or(s.stopped, context.Cause(ctx), s.tooLate()); {
+		outcome.Stopped = cmp.Or(s.stopped, context.Cause(ctx), s.tooLate())
+		switch {
 		case outcome.Stopped == nil:
 			outcome.Stopped = fmt.Errorf("no node is left that can run the remaining %s", diag.Count(left, "task"))
 			s.record(journal.Event{Kind: journal.Stop, Cause: journal.LostNode})
 		case s.stopped == nil && errors.Is(outcome.Stopped, ErrTimeLimit):
 			s.record(journal.Event{Kind: journal.Stop, Cause: journal.Deadline})
 		}
-		if end.Reason = outcome.Stopped.Error(); s.fleet != nil {
+		end.Reason = outcome.Stopped.Error()
+		if s.fleet != nil {
 			s.record(s.fleet.FindCheckpoint()...)
 		}
 	}

@@ -1,7 +1,6 @@
 package coord
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -79,45 +78,46 @@ func (s *sweep) reviewHardware() {
 	}
 }
 
-func (s *sweep) failedForGood(place int) bool { return s.given[place] }
+func (s *sweep) failedForGood(place int) bool { return s.gaveUp[place] }
 
 // pardon takes back a task's failure.
 func (s *sweep) pardon(place int) {
-	delete(s.given, place)
+	delete(s.gaveUp, place)
 	s.tally.Failed--
 }
 
-// blameHardware tells the triage how an attempt ended, and sets aside what that shows to be bad.
+// blameHardware tells the triage how an attempt ended, and acts on what that shows.
 func (s *sweep) blameHardware(a *attempt, state journal.TaskState) {
 	switch {
 	case state == journal.Failed && !a.blameless:
-		s.triage.Failed(a.place, a.slot, time.Now())
+		for _, unit := range s.triage.Failed(a.place, a.slot, time.Now()) {
+			s.setAside(unit)
+		}
 	case state != journal.Succeeded:
 		s.triage.Dropped(a.place)
 	default:
-		for _, found := range s.triage.Succeeded(a.place, a.slot) {
-			s.setAside(found, a)
+		again := 0
+		for _, place := range s.triage.Succeeded(a.place, a.slot) {
+			s.retried[place] = max(0, s.retried[place]-1)
+			if s.failedForGood(place) && s.stopped == nil {
+				s.pardon(place)
+				s.packer.Add(place, s.needs(place))
+				again++
+			}
+		}
+		if again > 0 {
+			s.Say(fmt.Sprintf("task %d has succeeded elsewhere, so berth queues again the %s that failed where it had", s.ids[a.place], diag.Count(again, "task")))
 		}
 	}
 }
 
-func (s *sweep) setAside(found pack.Finding, proof *attempt) {
-	n := s.nodes[found.Node]
-	e := journal.Event{
-		Kind: journal.Aside, Node: n.Name,
-		Reason: fmt.Sprintf("%s in a row failed there, and task %d then succeeded elsewhere", diag.Count(len(found.Tasks), "task"), s.ids[proof.place]),
-	}
-	what := ""
-	if found.GPU != pack.WholeNode {
-		e.GPUs = n.IDs([]int{found.GPU})
+func (s *sweep) setAside(unit pack.Unit) {
+	n := s.nodes[unit.Node]
+	e, what := journal.Event{Kind: journal.Aside, Node: n.Name, Reason: "tasks fail there that succeed elsewhere"}, n.Name
+	if unit.GPU != pack.WholeNode {
+		e.GPUs = n.IDs([]int{unit.GPU})
 		what = "GPU " + e.GPUs[0] + " of " + n.Name
 	}
 	s.record(e)
-	s.Warn(fmt.Sprintf("%s is set aside: %s; the others run again", cmp.Or(what, n.Name), e.Reason))
-	for _, place := range found.Tasks {
-		if s.retried[place] = max(0, s.retried[place]-1); s.failedForGood(place) && s.stopped == nil {
-			s.pardon(place)
-			s.packer.Add(place, s.needs(place))
-		}
-	}
+	s.Warn(what + " is set aside: " + e.Reason)
 }

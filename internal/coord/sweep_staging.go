@@ -60,5 +60,6 @@ func (s *sweep) order(place, attempt int, node string) *stage.Order {
 	}
 	order, _ := s.Tasks.Order(s.Tasks.Tasks[place], s.ids[place], attempt, node) // it has been vetted
 	s.vetter.Complete(&order)
+	order.Retried = attempt > 1 && s.tried[place]
 	return &order
 }

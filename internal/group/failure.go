@@ -31,8 +31,11 @@ type Failure struct {
 	weight weight
 }
 
+// OfNode reports whether it is the loss of a node.
+func (f *Failure) OfNode() bool { return f.Who == f.Node }
+
 func (f *Failure) String() string {
-	if f.Who == f.Node {
+	if f.OfNode() {
 		return fmt.Sprintf("%s was lost (%s)", f.Node, f.Reason)
 	}
 	return fmt.Sprintf("%s failed on %s (%s)", f.Who, f.Node, f.Reason)

@@ -170,7 +170,7 @@ func (s *start) end(ctx context.Context) (next *coord.Tenure, err error) {
 	if s.again() && ctx.Err() == nil && s.broken == nil {
 		next, err = s.tenure.Renew(s.Claim)
 	}
-	if s.cause != nil && s.cause.Code == exitLost && s.cause.Who == s.cause.Node {
+	if s.cause != nil && s.cause.OfNode() {
 		s.record(journal.Event{Kind: journal.Stop, Cause: journal.LostNode})
 	}
 	if s.why() != "" {

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"berth/internal/coord"
-	"berth/internal/diag"
 	"berth/internal/journal"
 	"berth/internal/output"
 	"berth/internal/proc"
@@ -64,6 +63,7 @@ func (s *start) loop(ctx context.Context) {
 			s.giveUpOnLate()
 			s.giveUpOnStall()
 			s.giveUpOnSilence()
+			s.record(s.fleet.WatchCheckpoint()...)
 			s.warnOfLeaver()
 		}
 	}
@@ -146,7 +146,7 @@ func (s *start) handle(e coord.Event) {
 		case message.Silence != nil:
 			s.silent(s.byTask[message.Silence.Key.Task], message.Silence)
 		case message.Fault != "":
-			s.stop(diag.Errorf("%s: %s", e.Node, message.Fault).Hint("once that is put right, as by making room on a full disk, resume"))
+			s.stop(coord.Fault(e.Node, message.Fault))
 		case message.Leaving != "": // the scheduler may be about to signal the coordinator too
 			s.lose(e.Agent, message.Leaving, hearsay, false)
 		default:
@@ -188,7 +188,8 @@ func (s *start) finish(m *member, r *wire.Result) {
 		return // its node has been given up on
 	}
 	e := coord.Finishing(r)
-	if e.Reason = coord.Unsaved(e.Reason, r); r.Unsaved != "" {
+	e.Reason = coord.Unsaved(e.Reason, r)
+	if r.Unsaved != "" {
 		s.Fleet.Warn(m.Name + ": " + r.Unsaved)
 		if s.why() == "" && s.stopping { // a daemon's, at what looked like the end
 			s.stopped = errors.New("the results of " + m.Name + " were not saved")

@@ -129,16 +129,16 @@ func joinReasons(one, other string) string {
 
 // inChain says what the state of one of a chain's jobs means for the work.
 func (r *Record) inChain(s job.Status, index int) (_ job.Status, goesOn bool) {
-	if !s.State.Over() || s.State == job.IsCancelled {
-		return s, false
-	}
 	sequel, decided := r.Sequel(index)
+	if !s.State.Over() || s.State == job.IsCancelled {
+		return s, sequel.GoesOn && s.State != job.IsCancelled // one that was lost has marked no end
+	}
 	if end := r.marks.ended[index]; !decided && end != nil && end.Signal != "" && r.settled() == nil {
 		return job.Status{Ref: s.Ref, Name: s.Name, State: job.IsRunning, Reason: "it is stopping"}, false
 	} else if !decided {
 		sequel = r.Decide(index, s.State)
 	}
-	s.Reason = joinReasons(s.Reason, sequel.Reason)
+	s.Reason, r.doubted = joinReasons(s.Reason, sequel.Reason), r.doubted || sequel.unread
 	return s, sequel.GoesOn
 }
 
@@ -148,7 +148,7 @@ func (r *Record) Keep() error { return atomic.SaveJSON(r.mark(keptMark, job.NoIn
 // DropAfter takes the jobs of a chain that come after one out of the queue. It may well fail, as on a node that
 // may not talk to the scheduler, and they then end as they start.
 func (t *Tracker) DropAfter(ctx context.Context, first *Record, place int) {
-	if _, err := os.Stat(first.mark(keptMark, job.NoIndex)); err == nil {
+	if _, err := os.Stat(first.mark(keptMark, job.NoIndex)); err == nil || first.Links()[min(place, len(first.Links())-1)].doubted {
 		return
 	}
 	var spare []*Record

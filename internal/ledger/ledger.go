@@ -50,10 +50,11 @@ type Record struct {
 	Chain        []string `json:"chain,omitempty"`
 	Continuation int      `json:"continuation,omitempty"`
 
-	folder string // "" for a job that berth did not submit
-	marks  marks
-	links  []*Record // those of Chain that have been loaded
-	alone  bool      // it stands for none of them
+	folder  string // "" for a job that berth did not submit
+	marks   marks
+	links   []*Record // those of Chain that have been loaded
+	doubted bool      // what is to follow it could not be told from here
+	alone   bool      // it stands for none of them
 	// own and native are Array and Native as lists, once they have been needed.
 	own, native []int
 }

@@ -20,6 +20,8 @@ type Sequel struct {
 	Reason string `json:"reason,omitempty"`
 	// Succeeded is true if the work is done.
 	Succeeded bool `json:"succeeded,omitempty"`
+
+	unread bool // a journal could not be
 }
 
 // ChainName is alike for the jobs of a chain that work on one element, or is "".
@@ -47,7 +49,9 @@ func (r *Record) Sequel(index int) (s Sequel, decided bool) {
 // Decide is [Record.Weigh] for a job that has ended. The answer then stands, whatever becomes of the runs' folders.
 func (r *Record) Decide(index int, how job.State) Sequel {
 	s := r.Weigh(index, how)
-	r.SetSequel(index, s)
+	if s.GoesOn || !s.unread { // or another may see more
+		r.SetSequel(index, s)
+	}
 	return s
 }
 
@@ -66,9 +70,11 @@ func (r *Record) Weigh(index int, how job.State) Sequel {
 		if strings.HasPrefix(kind, takenMark) && its == index && atomic.LoadJSON(r.mark(kind, index), &folder) == nil {
 			e := r.effort(journal.Folder(folder), index)
 			s.Left, progress = s.Left || e.left && (e.stopped || how == job.IsTimeout || how == job.IsLost), progress || e.progress
+			s.unread = s.unread || e.unread
 		}
 	})
-	switch s.Succeeded = how == job.IsSucceeded && !s.Left; {
+	s.Succeeded = how == job.IsSucceeded && !s.Left
+	switch {
 	case !s.Left:
 	case how == job.IsCancelled:
 		s.Left = false
@@ -91,7 +97,7 @@ func (r *Record) hasNext() bool {
 }
 
 // An effort is what one job has done in one run.
-type effort struct{ left, stopped, progress bool }
+type effort struct{ left, stopped, progress, unread bool }
 
 func (r *Record) effort(folder journal.Folder, index int) (e effort) {
 	own, failed := false, map[int]bool{}
@@ -116,7 +122,7 @@ func (r *Record) effort(folder journal.Folder, index int) (e effort) {
 			failed[event.Task] = true
 		}
 	}}
-	_ = reader.Read() // what lies before any damage counts
+	e.unread = reader.Read() != nil // what lies before any damage counts
 	return e
 }
 

@@ -35,7 +35,8 @@ const Limit = 15 * time.Second
 // Target is a URL, or a line of bash.
 type Target string
 
-func (t Target) isURL() bool {
+// IsURL reports which of the two it is.
+func (t Target) IsURL() bool {
 	return strings.HasPrefix(strings.ToLower(string(t)), "https://") || strings.HasPrefix(strings.ToLower(string(t)), "http://")
 }
 
@@ -44,9 +45,9 @@ func (t Target) Vet() error {
 	switch u, err := url.Parse(string(t)); {
 	case strings.TrimSpace(string(t)) == "":
 		return errors.New("it must be a command or a URL")
-	case t.isURL() && (err != nil || u.Host == ""):
+	case t.IsURL() && (err != nil || u.Host == ""):
 		return errors.New("it is not a whole URL")
-	case !t.isURL() && !strings.ContainsAny(string(t), " /") && strings.Contains(string(t), "@"):
+	case !t.IsURL() && !strings.ContainsAny(string(t), " /") && strings.Contains(string(t), "@"):
 		return fmt.Errorf("berth sends no mail itself; where mail works, write 'mail -s \"$BERTH_TEXT\" %s'", t)
 	}
 	return nil
@@ -60,7 +61,7 @@ func (t Target) Send(ctx context.Context, env environ.Env, n News) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, Limit)
 	defer cancel()
-	if t.isURL() {
+	if t.IsURL() {
 		return t.post(ctx, body)
 	}
 	env = env.With("BERTH_TEXT="+n.Text, "BERTH_STATE="+n.State, "BERTH_EXIT_CODE="+strconv.Itoa(n.ExitCode), "BERTH_JOB="+n.Job, "BERTH_DIR="+n.Dir)

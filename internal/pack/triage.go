@@ -1,7 +1,6 @@
 package pack
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -26,7 +25,8 @@ func unitsOf(slot Slot) (units []Unit) {
 // Triage finds the units on which tasks fail that succeed elsewhere.
 //
 // A run of failures proves nothing, as neighbours in a sweep often share a mistake. So it only makes a unit a suspect, which
-// is slowed down while one of those tasks is tried on another.
+// is slowed down while one of those tasks is tried on another. If that succeeds, the fault may still have been a passing one, so
+// the unit has one last chance.
 type Triage struct {
 	packer   *Packer
 	limit    int
@@ -42,15 +42,13 @@ type record struct {
 	acquittals          int
 	pause               time.Duration
 	pausedUntil         time.Time
-	aside               bool
+	// lastChance has the tasks that have started here since one of the streak succeeded elsewhere, and is nil before.
+	lastChance map[int]bool
+	aside      bool
 }
 
-func (r *record) sound() bool { return r.streak == nil && r.successes > r.failures && !r.aside }
-
-// A Finding is a unit that has been set aside, and the tasks that it has failed.
-type Finding struct {
-	Unit
-	Tasks []int
+func (r *record) sound() bool {
+	return r.streak == nil && r.successes > r.failures && r.lastChance == nil
 }
 
 // longestPause is all that a run of bad tasks can cost a good unit, for each of them.
@@ -70,17 +68,29 @@ func (t *Triage) Started(task int, slot Slot) {
 		if t.records[u] == nil {
 			t.records[u] = &record{}
 		}
+		if r := t.records[u]; r.lastChance != nil {
+			r.lastChance[task] = true
+		}
 	}
 }
 
 // Dropped notes an attempt whose end says nothing of its unit.
 func (t *Triage) Dropped(task int) { delete(t.trials, task) }
 
-// Failed notes a failure.
-func (t *Triage) Failed(task int, slot Slot, now time.Time) {
+// Failed notes a failure, and returns the units that it has set aside.
+func (t *Triage) Failed(task int, slot Slot, now time.Time) (aside []Unit) {
 	units := unitsOf(slot)
 	_, onTrial := t.trials[task]
 	delete(t.trials, task)
+	if t.Excuses(slot) {
+		for _, u := range units {
+			if r := t.records[u]; r.lastChance[task] && !r.aside {
+				aside, r.aside = append(aside, u), true
+				t.bar(u, true)
+			}
+		}
+		return aside
+	}
 	itsOwn := false // it has failed in two places, and the second is known to work
 	for u, r := range t.suspects {
 		if i := slices.Index(r.streak, task); i >= 0 {
@@ -102,6 +112,7 @@ func (t *Triage) Failed(task int, slot Slot, now time.Time) {
 			}
 		}
 	}
+	return nil
 }
 
 // weigh decides whether a unit is a suspect. That takes more once it has worked, and after each trial that has cleared it.
@@ -111,41 +122,43 @@ func (t *Triage) weigh(u Unit) bool {
 	if r.successes > 0 {
 		limit *= 3
 	}
-	if delete(t.suspects, u); t.limit > 0 && len(r.streak) >= limit && !r.aside {
+	delete(t.suspects, u)
+	if t.limit > 0 && len(r.streak) >= limit {
 		t.suspects[u] = r
 	}
 	return t.suspects[u] != nil
 }
 
-// Succeeded notes a success, and returns the units that it has shown to be bad.
-func (t *Triage) Succeeded(task int, slot Slot) (found []Finding) {
+// Succeeded notes a success, and returns the tasks whose failures it has shown not to be their own.
+func (t *Triage) Succeeded(task int, slot Slot) (wronged []int) {
 	delete(t.trials, task)
 	units := unitsOf(slot)
 	for _, u := range units {
-		r := t.records[u]
-		r.streak, r.successes, r.pause = nil, r.successes+1, 0
-		delete(t.suspects, u)
+		if r := t.records[u]; !r.aside {
+			r.streak, r.successes, r.pause, r.lastChance = nil, r.successes+1, 0, nil
+			delete(t.suspects, u)
+		}
 	}
 	for u, r := range t.suspects {
 		if t.records[units[0]].sound() && slices.Contains(r.streak, task) {
-			found, r.aside = append(found, Finding{u, r.streak}), true
+			wronged, r.lastChance = append(wronged, r.streak...), map[int]bool{}
 			delete(t.suspects, u)
-			t.bar(u, true)
 		}
 	}
-	slices.SortFunc(found, func(a, b Finding) int { return cmp.Or(a.Node-b.Node, a.GPU-b.GPU) })
-	return found
+	slices.Sort(wronged)
+	return slices.Compact(wronged)
 }
 
-// Aside reports whether a slot has a unit that has been set aside.
-func (t *Triage) Aside(slot Slot) bool {
-	return slices.ContainsFunc(unitsOf(slot), func(u Unit) bool { return t.records[u].aside })
+// Excuses reports whether a failure in a slot is to be put down to its hardware.
+func (t *Triage) Excuses(slot Slot) bool {
+	return slices.ContainsFunc(unitsOf(slot), func(u Unit) bool { return t.records[u].lastChance != nil })
 }
 
 // Review slows suspects down, and returns the tasks to try elsewhere, which the caller must queue first. over tells
 // whether a task has failed for good.
 func (t *Triage) Review(now time.Time, over func(task int) bool) (trials []int) {
-	if len(t.suspects)+len(t.barred) == 0 {
+	if len(t.suspects) == 0 {
+		t.Relent()
 		return nil
 	}
 	sound, quiet := map[bool]bool{}, map[bool]bool{} // whether there is such a unit, by whether it is a node

@@ -33,22 +33,19 @@ func triaged(nodes []pack.Capacity, needs job.Needs, tasks int, fails func(task 
 			if a.ends.After(now) {
 				return false
 			}
-			if p.Release(a.slot); a.fails && triage.Aside(a.slot) {
+			if p.Release(a.slot); a.fails && triage.Excuses(a.slot) {
 				p.Add(a.task, needs)
 			} else if a.fails {
 				failed[a.task] = true
 			}
 			if a.fails {
-				triage.Failed(a.task, a.slot, now)
+				aside = append(aside, triage.Failed(a.task, a.slot, now)...)
 				return true
 			}
-			for _, found := range triage.Succeeded(a.task, a.slot) {
-				aside = append(aside, found.Unit)
-				for _, task := range found.Tasks {
-					if failed[task] {
-						delete(failed, task)
-						p.Add(task, needs)
-					}
+			for _, task := range triage.Succeeded(a.task, a.slot) {
+				if failed[task] {
+					delete(failed, task)
+					p.Add(task, needs)
 				}
 			}
 			return true
@@ -102,6 +99,19 @@ func TestBadTasksCostNoHardware(t *testing.T) {
 		}
 		if aside != nil || attempts < tasks || attempts > tasks+20 {
 			t.Fatalf("%v were set aside, in %d attempts", aside, attempts)
+		}
+	})
+}
+
+func TestAPassingFaultCostsNoHardware(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		started, from, count := 0, rapid.IntRange(4, 100).Draw(t, "from"), rapid.IntRange(1, 80).Draw(t, "count")
+		_, _, aside := triaged([]pack.Capacity{{GPUs: 4, Cores: 4}}, job.Needs{GPUs: job.OneGPU}, 300, func(int, pack.Slot) bool {
+			started++
+			return started > from && started <= from+count
+		})
+		if aside != nil {
+			t.Fatalf("%v were set aside", aside)
 		}
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -55,20 +56,29 @@ func WorkOf(pids []int) (w Work) {
 	return w
 }
 
-// OpenForWriting lists the files below dir that a process of this user's has open for that.
-func OpenForWriting(dir string) map[string]bool {
-	open := map[string]bool{}
-	resolved, _ := filepath.EvalSymlinks(dir) // the kernel names files so
-	descriptors, _ := filepath.Glob("/proc/[0-9]*/fd/*")
-	for _, descriptor := range descriptors {
-		target, _ := os.Readlink(descriptor)
-		if name, below := strings.CutPrefix(target, resolved+"/"); below {
-			if info, err := os.Lstat(descriptor); err == nil && info.Mode()&0o200 != 0 {
-				open[filepath.Join(dir, name)] = true
+// OpenForWriting returns a test for whether one of the processes has a file open for that. With nil they are all of this user's.
+func OpenForWriting(pids []int) func(os.FileInfo) bool {
+	dirs := []string{"/proc/[0-9]*"}
+	if pids != nil {
+		dirs = nil
+	}
+	for _, pid := range pids {
+		dirs = append(dirs, "/proc/"+strconv.Itoa(pid))
+	}
+	var open []os.FileInfo
+	for _, dir := range dirs {
+		descriptors, _ := filepath.Glob(dir + "/fd/*")
+		for _, descriptor := range descriptors {
+			if link, err := os.Lstat(descriptor); err == nil && link.Mode()&0o200 != 0 {
+				if file, err := os.Stat(descriptor); err == nil && file.Mode().IsRegular() {
+					open = append(open, file)
+				}
 			}
 		}
 	}
-	return open
+	return func(file os.FileInfo) bool {
+		return slices.ContainsFunc(open, func(other os.FileInfo) bool { return os.SameFile(file, other) })
+	}
 }
 
 // Ask sends a signal that is meant for a program's main process, and not for its workers. That is the command, unless

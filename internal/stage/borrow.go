@@ -17,7 +17,7 @@ var (
 	innerWord = lazy.Regexp(`'[^']*'|"[^"]*"|(?:\\.|[^\s'"<>|&;()=,:\x60])+`)
 	escaped   = lazy.Regexp(`\\(.)`)
 	noPath    = lazy.Regexp(`^(?:[-$~/]|[\d.]*$)|\n`)
-	program   = lazy.Regexp(`\.(?:py|sh|[Rr]|jl|pl|m|js|lua|rb)$`)
+	program   = lazy.Regexp(`(?:^|[;&|(]\s*)(\S*/\S+)|\b(?:python[\d.]*|torchrun|Rscript|julia|perl|node|bash|sh)(?:\s+-\S+)*\s+(\S+\.\w+)`)
 )
 
 const mostWords = 500
@@ -138,16 +138,10 @@ func (f *Folder) lend(t *transfer, path string) error {
 	switch covered := filepath.IsLocal(path) && f.Out.cover(path); {
 	case info.IsDir() && covered:
 		makeFolders(f.Base, inside)
-	case info.IsDir() && (isFolder(to) || filepath.IsLocal(path) && f.Out.reachInto(path)):
-		held := f.matches(path, "*")
-		if len(held) > 5*mostLinked || !makeFolders(f.Base, inside) {
-			_ = os.Symlink(from, to) // unless it is there
-			break
-		}
-		for _, name := range held {
-			_ = os.Symlink(f.scratch.from(name), filepath.Join(f.Path, name)) // likewise
-		}
-	case covered && info.Mode().IsRegular() && info.Mode()&0o100 == 0 && !program().MatchString(path): // a program looks for its parts beside itself
+	case info.IsDir() && (isFolder(to) || f.Out.reachInto(path)):
+		budget := mostLinked
+		f.mirror(path, &budget)
+	case covered && info.Mode().IsRegular() && !f.runs(path):
 		var maker output.Key
 		if changedAt(info).After(f.Began) {
 			maker, err = f.scratch.receipts.maker(stampOf(info))
@@ -162,4 +156,37 @@ func (f *Folder) lend(t *transfer, path string) error {
 		}
 	}
 	return nil
+}
+
+// mirror gives the process a folder of its own, with links to what the user's holds. Past the budget a folder that only a
+// ** reaches into is taken for data, and linked whole. Any other is taken for results, and left out.
+func (f *Folder) mirror(dir string, budget *int) {
+	link := func(path string) { _ = os.Symlink(f.scratch.from(path), filepath.Join(f.Path, path)) } // unless it is there
+	named := Patterns(slices.DeleteFunc(slices.Clone(f.Out), func(p string) bool { return strings.HasPrefix(p, "**") })).reachInto(dir)
+	var held []string
+	if *budget > 0 {
+		held = f.matches(dir, "*")
+	}
+	*budget -= len(held) + 1
+	if *budget < 0 && !named && !isFolder(filepath.Join(f.Path, dir)) {
+		link(dir)
+		return
+	}
+	if inside, _ := filepath.Rel(f.Base, filepath.Join(f.Path, dir)); held == nil && *budget < 0 || !makeFolders(f.Base, inside) {
+		return
+	}
+	for _, path := range held {
+		if info, err := os.Stat(f.scratch.from(path)); err == nil && info.IsDir() && (f.Out.reachInto(path) || isFolder(filepath.Join(f.Path, path))) {
+			f.mirror(path, budget)
+		} else {
+			link(path)
+		}
+	}
+}
+
+// runs reports whether a path is the command's program or script, which looks for its parts beside where it really is.
+func (f *Folder) runs(path string) bool {
+	return slices.ContainsFunc(program().FindAllStringSubmatch(strings.Join(f.Command, " "), -1), func(m []string) bool {
+		return filepath.Clean(m[1]) == path || filepath.Clean(m[2]) == path
+	})
 }

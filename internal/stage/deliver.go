@@ -84,7 +84,7 @@ func (f *Folder) address(p *parcel, on Occasion, round int, saved *Saved) error 
 			continue
 		case stampOf(there) == home.stamp:
 		case p.tried == 0 && round == 0 && changedAt(there).Before(p.began):
-			p.place = func() error { return f.usurp(p, to, stampOf(there), saved) }
+			p.place = func() error { return f.usurp(p, to, stampOf(there), on != Succeeded, saved) }
 			return nil
 		default:
 			if maker, err = f.scratch.receipts.maker(stampOf(there)); err != nil {
@@ -105,7 +105,7 @@ func (f *Folder) address(p *parcel, on Occasion, round int, saved *Saved) error 
 
 // usurp replaces a file from before the run. Two tasks may both have found it, so the copy first takes a name that
 // only one can have, and which it gives up in the very act of replacing.
-func (f *Folder) usurp(p *parcel, to string, old stamp, saved *Saved) error {
+func (f *Folder) usurp(p *parcel, to string, old stamp, keep bool, saved *Saved) error {
 	turn := folderOf(to) + "/.berth-" + f.digest(to)
 	if err := atomic.NameAnew(p.temp, turn); err != nil {
 		return err
@@ -114,10 +114,10 @@ func (f *Folder) usurp(p *parcel, to string, old stamp, saved *Saved) error {
 		return cmp.Or(os.Rename(turn, p.temp), fs.ErrExist)
 	}
 	saved.Replaced = append(saved.Replaced, p.Path)
-	return os.Rename(turn, to)
+	return replace(turn, to, keep)
 }
 
-// replace puts a task's file in the place of its earlier one. That may be kept, as a program that was stopped may have
+// replace puts a file in the place of an earlier one. That may be kept, as a program that was stopped may have
 // left this one half written.
 func replace(temp, to string, keep bool) error {
 	if keep {

@@ -19,6 +19,9 @@ import (
 // Folder is where one attempt of a process works.
 type Folder struct {
 	contents
+	// Writers lists the processes that may have its files open, or with nil stands for any.
+	Writers func() []int
+
 	scratch *Scratch
 	shared  []*input
 	size    int64 // of its own inputs
@@ -54,7 +57,7 @@ func (s *Scratch) Enter(ctx context.Context, key output.Key, o Order) (_ *Folder
 	}
 	words := pathsIn(o.Command)
 	base := filepath.Join(s.root, fmt.Sprintf("%d.%d", key.Task, key.Attempt))
-	f := &Folder{scratch: s, held: min(o.Size, s.left), contents: contents{
+	f := &Folder{Writers: func() []int { return nil }, scratch: s, held: min(o.Size, s.left), contents: contents{
 		Path: base + strings.Repeat("/in", climb(words)), Key: key, Order: o, Plan: s.Plan, Began: s.began, Base: base,
 		Known: map[string]stamp{}, Lent: map[uint64]bool{}, Homes: map[string]receipt{},
 	}}
@@ -67,7 +70,10 @@ func (s *Scratch) Enter(ctx context.Context, key output.Key, o Order) (_ *Folder
 		}
 	}()
 	s.makeRoom(&o)
-	if err := cmp.Or(os.MkdirAll(f.Path, 0o777), f.stageIn(ctx)); err != nil {
+	if err := os.MkdirAll(f.Path, 0o777); err != nil {
+		return nil, err
+	}
+	if err := f.stageIn(ctx); err != nil {
 		return nil, err
 	}
 	if err := s.watch(ctx, "copying in what was saved", func(t *transfer) error {
@@ -120,7 +126,10 @@ func (f *Folder) takeStock() error {
 	err := walk(f.Base, func(e entry) error {
 		if home, restored := f.Homes[f.nameOf(e)]; restored && !strings.HasPrefix(home.Path, f.destination(home.Name)) {
 			delete(f.Homes, home.Name)
-		} else if f.Known[e.name] = stampOf(e); e.Mode().IsRegular() && e.Mode()&0o222 == 0 && f.shared != nil {
+			return nil
+		}
+		f.Known[e.name] = stampOf(e)
+		if e.Mode().IsRegular() && e.Mode()&0o222 == 0 && f.shared != nil {
 			f.Lent[stampOf(e).Inode] = true
 		}
 		return nil

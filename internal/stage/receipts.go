@@ -6,8 +6,10 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -72,12 +74,13 @@ func (rs *receipts) add(list []receipt) error {
 	return cmp.Or(err, file.Sync(), file.Close())
 }
 
-// read calls look with all the receipts that had been written when it was called.
-func (rs *receipts) read(look func()) error {
+// read calls look with the receipts of earlier epochs, and if fresh with all that had been written when it was called. That
+// opens a file for each node.
+func (rs *receipts) read(fresh bool, look func()) error {
 	asked := time.Now()
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	if rs.asOf.Before(asked) { // or another caller has read them meanwhile
+	if rs.asOf.IsZero() || fresh && rs.asOf.Before(asked) { // or another caller has read them meanwhile
 		began, dir := time.Now(), filepath.Dir(rs.path)
 		files, _ := os.ReadDir(dir) // there is none before the first receipt
 		for _, file := range files {
@@ -126,19 +129,24 @@ func (rs *receipts) readOn(path string) error {
 
 // maker returns the attempt that a file is from, or zero.
 func (rs *receipts) maker(s stamp) (key output.Key, err error) {
-	err = rs.read(func() { key = rs.makers[s] })
+	look := func() { key = rs.makers[s] }
+	if err = rs.read(false, look); key.Task == 0 && err == nil {
+		err = rs.read(true, look)
+	}
 	return key, err
 }
 
-// of lists the latest receipt for each name of the tasks that are wanted.
-func (rs *receipts) of(wanted func(task int) bool) (list []receipt, err error) {
-	err = rs.read(func() {
-		for task, names := range rs.latest {
-			if wanted(task) {
-				for _, r := range names {
-					list = append(list, r)
-				}
-			}
+// of lists a task's latest receipt for each name.
+func (rs *receipts) of(task int, fresh bool) (list []receipt, err error) {
+	err = rs.read(fresh, func() { list = slices.Collect(maps.Values(rs.latest[task])) })
+	return list, err
+}
+
+// all does that for every task.
+func (rs *receipts) all() (list []receipt, err error) {
+	err = rs.read(false, func() {
+		for _, names := range rs.latest {
+			list = slices.AppendSeq(list, maps.Values(names))
 		}
 	})
 	return list, err

@@ -11,13 +11,13 @@ import (
 )
 
 // restore brings back what the process's earlier attempts have returned. One of a group also gets the others' files, as
-// its first rank may be the only one to save a checkpoint. The node has one copy of those.
+// its first rank may be the only one to save a checkpoint.
 func (f *Folder) restore(t *transfer) error {
 	if f.Key.Attempt == 1 || f.Out == nil {
 		return nil
 	}
 	s := f.scratch
-	list, err := s.receipts.of(func(task int) bool { return task == f.Key.Task })
+	list, err := s.receipts.of(f.Key.Task, f.Retried)
 	if err != nil {
 		return err
 	}
@@ -35,15 +35,28 @@ func (f *Folder) restore(t *transfer) error {
 	if err := s.returned(); err != nil {
 		return err
 	}
-	_, err = linkTree(s.returnedDir(), f.Path)
-	return err
+	return walk(s.returnedDir(), func(e entry) error {
+		from, to := filepath.Join(s.returnedDir(), e.name), filepath.Join(f.Path, e.name)
+		switch {
+		case e.IsDir() && !makeFolders(f.Path, e.name):
+			return fs.SkipDir
+		case e.IsDir() || exists(to):
+			return nil
+		case e.Size() <= mostCopied:
+			return t.copyEntry(from, to, e, false)
+		}
+		return cmp.Or(os.Chmod(from, e.Mode()&^0o222), os.Link(from, to))
+	})
 }
+
+// mostCopied is the size past which the ranks of a node share another's file, read-only.
+const mostCopied = 64 << 20
 
 func (s *Scratch) returnedDir() string { return filepath.Join(s.root, "returned") }
 
 func (s *Scratch) fetchReturned(ctx context.Context) error {
 	return s.watch(ctx, "copying in what the group saved", func(t *transfer) error {
-		list, err := s.receipts.of(func(int) bool { return true })
+		list, err := s.receipts.all()
 		if err = cmp.Or(err, os.Mkdir(s.returnedDir(), 0o777)); err != nil {
 			return err
 		}

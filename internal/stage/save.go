@@ -73,7 +73,9 @@ func (f *Folder) Save(ctx context.Context, on Occasion) (Saved, error) {
 		return Saved{}, brief(err, "")
 	}
 	saved := <-done
-	f.spoilt = f.spoilt || saved.Spoilt != nil
+	if !on.running() {
+		f.spoilt = saved.Spoilt != nil
+	}
 	return saved, nil
 }
 
@@ -83,7 +85,7 @@ func (f *Folder) save(t *transfer, on Occasion, saved *Saved) error {
 		return err
 	}
 	if !on.running() && len(parcels) > 0 && len(f.Homes) > 0 {
-		later, err := f.scratch.receipts.of(func(task int) bool { return task == f.Key.Task })
+		later, err := f.scratch.receipts.of(f.Key.Task, true)
 		if err != nil || slices.ContainsFunc(later, func(r receipt) bool { return r.Attempt > f.Key.Attempt }) {
 			return err
 		}
@@ -133,11 +135,16 @@ func (f *Folder) collect(t *transfer, on Occasion, saved *Saved) (parcels []*par
 	if f.Homes == nil {
 		f.Homes = map[string]receipt{}
 	}
-	var open map[string]bool
+	var isOpen func(fs.FileInfo) bool
 	if on.running() {
-		open = proc.OpenForWriting(f.Path)
+		isOpen = proc.OpenForWriting(f.Writers())
 	}
-	err = walk(f.Base, func(e entry) error {
+	mustWait := func(name string, e entry) bool {
+		careful := on == Meanwhile || on == Pressed && f.Homes[name].Path != ""
+		return careful && (isOpen(e.FileInfo) || time.Since(changedAt(e)) < f.Plan.Settling())
+	}
+	wanted := func(e entry) bool { return f.Out.cover(f.nameOf(e)) || f.Out.reachInto(f.nameOf(e)) }
+	err = walkSome(f.Base, wanted, func(e entry) error {
 		name := f.nameOf(e)
 		known, was := f.Known[e.name]
 		covered := filepath.IsLocal(name) && f.Out.cover(name)
@@ -154,7 +161,7 @@ func (f *Folder) collect(t *transfer, on Occasion, saved *Saved) (parcels []*par
 			if len(saved.Unwanted) < 100 && !strings.HasSuffix(name, ".pyc") {
 				saved.Unwanted = append(saved.Unwanted, name)
 			}
-		case (on == Meanwhile || on == Pressed && f.Homes[name].Path != "") && (open[filepath.Join(f.Base, e.name)] || time.Since(changedAt(e)) < f.Plan.Settling()):
+		case mustWait(name, e):
 			saved.Unsettled = true
 		default:
 			parcels = append(parcels, &parcel{from: e, receipt: receipt{Key: f.Key, Name: name}})

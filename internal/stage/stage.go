@@ -34,10 +34,12 @@ type Plan struct {
 
 // Order is the staging of one process.
 type Order struct {
-	Inputs  []Input
-	Size    int64 // of those, as far as it is known
-	Out     Patterns
-	To      string
+	Inputs []Input
+	Size   int64 // of those, as far as it is known
+	Out    Patterns
+	To     string
+	// Retried is true if it has had an attempt since this node's agent started.
+	Retried bool
 	Command []string // whose relative paths must go on working
 }
 
@@ -63,6 +65,9 @@ func (p Patterns) cover(name string) bool {
 
 // reachInto reports whether something below a folder may match.
 func (p Patterns) reachInto(dir string) bool {
+	if !filepath.IsLocal(dir) {
+		return false
+	}
 	depth := strings.Count(dir, "/") + 1
 	for _, pattern := range p {
 		parts := strings.Split(pattern, "/")

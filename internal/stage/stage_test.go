@@ -78,7 +78,7 @@ func enter(t fataler, s *Scratch, task, attempt int, o Order) *Folder {
 	return f
 }
 
-var everything = Order{Out: Patterns{"*"}}
+var everything = Order{Out: Patterns{"*"}, Retried: true}
 
 // Whatever the order in which tasks on several nodes fail, start again and succeed, each one's last word is somewhere, and
 // each attempt starts with its own.

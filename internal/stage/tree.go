@@ -17,10 +17,15 @@ type entry struct {
 // walk visits all that is below dir, a folder before what it holds, and follows no link. Unlike [fs.WalkDir] it takes
 // any bytes for a name. What vanishes meanwhile is passed over, and so is a folder for which visit returns [fs.SkipDir].
 func walk(dir string, visit func(entry) error) error {
+	return walkSome(dir, func(entry) bool { return true }, visit)
+}
+
+// walkSome also passes over a folder that cannot be read, unless it is needed.
+func walkSome(dir string, needed func(entry) bool, visit func(entry) error) error {
 	return filepath.Walk(dir+"/", func(path string, info fs.FileInfo, err error) error {
 		name, _ := filepath.Rel(dir, path)
 		switch {
-		case errors.Is(err, fs.ErrNotExist) && name != ".":
+		case name != "." && (errors.Is(err, fs.ErrNotExist) || err != nil && !needed(entry{name, info})):
 			return nil
 		case err != nil || name == ".":
 			return err
@@ -65,7 +70,7 @@ func (t *transfer) copyTree(from, into string, room func(int64) error) error {
 	}
 	for _, e := range entries {
 		if e.IsDir() {
-			err = os.MkdirAll(filepath.Join(to, e.name), 0o777)
+			err = os.Mkdir(filepath.Join(to, e.name), 0o777) // which must be new, or it could be a link that another input has brought
 		} else if isLink(e) {
 			err = copyLink(from, e.name, to)
 		}

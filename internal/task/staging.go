@@ -46,7 +46,11 @@ func (v *values) staging(f StageFlags, names []string) (*Staging, error) {
 		return t
 	}
 	for _, path := range f.In {
-		if t := read("stage-in", path); t.holes != nil {
+		t := read("stage-in", path)
+		if i := slices.IndexFunc(t.holes, func(h hole) bool { return h.index > v.width() && names[h.index-v.width()] != "rank" }); i >= 0 {
+			return nil, fmt.Errorf("--stage-in %s: an input is the same wherever and whenever a task runs, so it cannot have {%s}", path, t.holes[i].name)
+		}
+		if t.holes != nil {
 			s.in = append(s.in, t)
 		} else if err == nil && !slices.Contains(s.Common, t.pieces[0]) {
 			s.Common = append(s.Common, t.pieces[0])
