@@ -1,16 +1,22 @@
 package wire
 
 import (
+	"container/list"
 	"context"
 	"crypto/tls"
 	"errors"
 	"io"
 	"net"
 	"strconv"
+	"sync"
+	"syscall"
 	"time"
 )
 
-const handshakeLimit = 20 * time.Second
+const (
+	handshakeLimit = 20 * time.Second
+	maxLobby       = 16 << 10 // each costs memory too
+)
 
 // Listener admits the holders of its ticket.
 type Listener struct {
@@ -64,6 +70,7 @@ func ownAddresses() []string {
 // Serve calls admit, each time in a new goroutine, with every connection that proves that it holds
 // the ticket. It drops strangers in silence, and returns after Close.
 func (l *Listener) Serve(admit func(io.ReadWriteCloser)) {
+	unproven := newLobby()
 	for {
 		raw, err := l.socket.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -72,17 +79,49 @@ func (l *Listener) Serve(admit func(io.ReadWriteCloser)) {
 			time.Sleep(100 * time.Millisecond) // out of descriptors, most likely
 			continue
 		}
+		place := unproven.enter(raw)
 		go func() {
 			ctx, cancel := context.WithTimeout(context.Background(), handshakeLimit)
 			defer cancel()
 			conn := tls.Server(raw, l.config)
-			if conn.HandshakeContext(ctx) != nil {
+			err := conn.HandshakeContext(ctx)
+			if unproven.leave(place); err != nil {
 				_ = raw.Close()
 				return
 			}
 			admit(abrupt{conn})
 		}()
 	}
+}
+
+// A lobby holds the connections that have yet to show the ticket. They get at most half the files that the process
+// may open, or idle strangers would shut the agents out. The oldest makes way, and an agent would dial again.
+type lobby struct {
+	room    uint64
+	mu      sync.Mutex
+	waiting list.List
+}
+
+func newLobby() *lobby {
+	files := syscall.Rlimit{Cur: 1024}
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) // or else the usual limit stands
+	return &lobby{room: min(files.Cur/2, maxLobby)}
+}
+
+func (l *lobby) enter(conn net.Conn) *list.Element {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	place := l.waiting.PushBack(conn)
+	if uint64(l.waiting.Len()) > l.room {
+		_ = l.waiting.Remove(l.waiting.Front()).(net.Conn).Close() // which ends its handshake
+	}
+	return place
+}
+
+func (l *lobby) leave(place *list.Element) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.waiting.Remove(place)
 }
 
 // Close stops listening, and leaves admitted connections open.
