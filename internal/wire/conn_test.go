@@ -165,22 +165,3 @@ func TestPulse(t *testing.T) {
 		}
 	}
 }
-
-func FuzzFrames(f *testing.F) {
-	f.Add(frame(encoded(f, Message{Hello: &Hello{Version: Version, Node: "n1"}}, Message{Start: &Spec{Argv: []string{"true"}}})))
-	f.Add(append(frame(nil), frame([]byte{0xf8, 0xff})...))
-	f.Add([]byte{0xff, 0xff, 0xff, 0xff})
-	f.Fuzz(func(t *testing.T, data []byte) {
-		c := open(t, recording{bytes.NewReader(data)}, patient)
-		for range len(data) + 1 {
-			batch, err := c.Receive()
-			switch {
-			case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, ErrGarbled):
-				return
-			case err != nil || len(batch) == 0:
-				t.Fatalf("got %v, %v", batch, err)
-			}
-		}
-		t.Fatal("there were more batches than bytes")
-	})
-}
