@@ -86,6 +86,25 @@ func FuzzSegment(f *testing.F) {
 	f.Add(`{"event":"begin","version":1`+"\n"+`{"event":"task","task":2,"command":"a"`+"\n"+`{"event":"start","task":2,"attempt":1`, 70)
 	f.Add(`{"event":"task","task":1`+"\nx\n"+`{"event":"finish","task":1,"state":"succeeded"`, 50)
 	f.Add(`{"event":"later","task":[]`+"\n"+`{"event":"input","path":"\udbff\udfe9"`+"\n\x00\x00", 3)
+	f.Add(strings.Join([]string{
+		`{"t":1.5,"event":"begin","version":1,"epoch":1,"cwd":"/home/ada"`,
+		`{"event":"task","task":1,"command":"a"`, `{"event":"task","task":2,"command":"b"`, `{"event":"task","task":3,"command":"a"`,
+		`{"event":"input","path":"a\udbff\udfe9","digest":"stat:1:2"`,
+		`{"event":"node","node":"n1","gpus":["0"],"cpus":[0,1],"mem_bytes":8,"processes":[{"host":"n1","pid":7,"started":9}]`,
+		`{"event":"start","task":1,"attempt":1,"node":"n1","slot":0,"path":"1.log"`,
+		`{"event":"finish","task":1,"attempt":1,"state":"succeeded","exit":0,"wall_seconds":0.5,"output":{"from":0,"to":15}`,
+		`{"event":"start","task":2,"attempt":1`, `{"event":"finish","task":2,"attempt":1,"state":"failed","exit":1,"again":true,"tail":"oops"`,
+		`{"event":"start","task":2,"attempt":2`, `{"event":"lost","node":"n1","reason":"gone"`,
+		`{"event":"finish","task":2,"attempt":2,"state":"unfinished"`, `{"event":"drop","task":2`,
+		`{"event":"start","task":3,"attempt":1`, `{"event":"end","reason":"stopped"`,
+	}, "\n"), 400)
+	f.Add(strings.Join([]string{ // a success, and then all that might undo it
+		`{"event":"task","task":1`, `{"event":"finish","task":1,"attempt":2,"state":"succeeded"`, `{"event":"start","task":1,"attempt":3`,
+		`{"event":"finish","task":1,"attempt":3,"state":"failed"`, `{"event":"drop","task":1`, `{"event":"task","task":1`, `{"event":"begin","epoch":2`,
+	}, "\n"), 100)
+	f.Add(`{"event":"begin","version":2,"epoch":"new"`, 0)
+	f.Add(`{"event":"task","task":"one"`+"\n"+`{"event":"end"`, 0)
+	f.Add(`{"event":"task","task":99999999`, 0)
 	f.Fuzz(func(t *testing.T, text string, pause int) {
 		var data []byte
 		for line := range strings.SplitSeq(text, "\n") {
@@ -97,12 +116,19 @@ func FuzzSegment(f *testing.F) {
 		}
 		var whole, follower Reader
 		var rewritten bytes.Buffer
+		before := map[int]Task{}
 		whole.Each = func(e *Event) {
+			if now := whole.State.Task(e.Task); now != nil {
+				before[e.Task] = expectProgress(t, before[e.Task], *now)
+			}
 			if err := appendRecord(&rewritten, json.NewEncoder(&rewritten), *e); err != nil {
 				t.Fatalf("%+v was read, and cannot be written: %v", e, err)
 			}
 		}
 		want := whole.readSegment("segment", bytes.NewReader(data))
+		for id, was := range before {
+			expectProgress(t, was, *whole.State.Task(id))
+		}
 		got := follower.readSegment("segment", bytes.NewReader(data[:uint(pause)%uint(len(data))]))
 		if got == nil {
 			got = follower.readSegment("segment", bytes.NewReader(data[follower.offset:]))
@@ -115,4 +141,12 @@ func FuzzSegment(f *testing.F) {
 			t.Fatalf("written again it gives %+v, %v; want %+v", again.State, err, whole.State)
 		}
 	})
+}
+
+// expectProgress holds a task to the rules that a success is final and that attempts never count down.
+func expectProgress(t *testing.T, was, now Task) Task {
+	if now.Attempts < was.Attempts || was.State == Succeeded && (now.State != Succeeded || now.Attempts != was.Attempts) {
+		t.Fatalf("%+v has become %+v", was, now)
+	}
+	return now
 }
