@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -39,52 +40,69 @@ func TestSlowFrameworks(t *testing.T) {
 	runScripts(t, "testdata/slow-frameworks", "--confine")
 }
 
+// A cluster is the folder of one that slurm-cluster runs.
+type cluster string
+
+func (c cluster) path(names ...string) string {
+	return filepath.Join(string(c), filepath.Join(names...))
+}
+
+// sh runs a script in which $0 is slurm-cluster and $ROOT the cluster's folder, and returns what it printed.
+func (c cluster) sh(script string, args ...string) (string, error) {
+	tool, err := filepath.Abs("slurm-cluster")
+	if err != nil {
+		return "", err
+	}
+	cmd := exec.Command("sh", append([]string{"-ec", script, tool}, args...)...)
+	cmd.Env = append(os.Environ(), "SLURM_CONF="+c.path("slurm.conf"), "ROOT="+string(c))
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("%s %q: %w\n%s", script, args, err, out)
+	}
+	return strings.TrimSpace(string(out)), nil
+}
+
 // starting is held while a cluster starts, since the first installs packages.
 var starting sync.Mutex
 
+// up starts the cluster, with berth, the examples and what the folder files holds in the user's home.
+func (c cluster) up(files string, options ...string) error {
+	starting.Lock()
+	defer starting.Unlock()
+	_, err := c.sh(`files=$1; shift
+		"$0" up "$@"
+		cp ../bin/berth ../bin/conformance "$ROOT/home/bin"
+		cp -r ../examples "$files"/* "$ROOT/home"
+		chown -R --reference="$ROOT/home" "$ROOT/home"
+		cd "$ROOT/bin"
+		printf '#!/bin/sh\nexec "%s" run "$@"\n' "$0" >login
+		printf '#!/bin/sh\nexec "%s" admin "$@"\n' "$0" >admin
+		chmod +x login admin`, append([]string{files}, options...)...)
+	return err
+}
+
+func (c cluster) down(t *testing.T) {
+	if _, err := c.sh(`"$0" down`); err != nil {
+		t.Error(err)
+	}
+}
+
 func runScripts(t *testing.T, dir string, options ...string) {
 	t.Parallel()
-	tool, err := filepath.Abs("slurm-cluster")
-	if err != nil {
-		t.Fatal(err)
-	}
 	params := transcript.Params(dir, func(env *testscript.Env) error {
-		root := filepath.Join(env.WorkDir, ".cluster")
-		conf := filepath.Join(root, "slurm.conf")
-		sh := func(script string, args ...string) error {
-			cmd := exec.Command("sh", append([]string{"-ec", script, tool}, args...)...)
-			cmd.Env = append(os.Environ(), "SLURM_CONF="+conf, "ROOT="+root, "WORK="+env.WorkDir)
-			if out, err := cmd.CombinedOutput(); err != nil {
-				return fmt.Errorf("%s: %w\n%s", script, err, out)
-			}
-			return nil
-		}
-		env.Defer(func() {
-			if err := sh(`"$0" down`); err != nil {
-				t.Error(err)
-			}
-		})
-		env.Cd = filepath.Join(root, "home")
-		env.Setenv("SLURM_CONF", conf)
+		c := cluster(filepath.Join(env.WorkDir, ".cluster"))
+		env.Defer(func() { c.down(t) })
+		env.Cd = c.path("home")
+		env.Setenv("SLURM_CONF", c.path("slurm.conf"))
 		env.Setenv("ENVS", "/var/tmp/berth-frameworks")
-		env.Setenv("PATH", filepath.Join(root, "bin")+":"+env.Getenv("PATH"))
+		env.Setenv("PATH", c.path("bin")+":"+env.Getenv("PATH"))
 
 		machines, err := transcript.Machines(filepath.Join(env.WorkDir, "machines"), "/home/user/machines")
 		if err != nil {
 			return err
 		}
 		env.Vars = append(env.Vars, machines...)
-
-		starting.Lock()
-		defer starting.Unlock()
-		return sh(`"$0" up "$@"
-			cp ../bin/berth ../bin/conformance "$ROOT/home/bin"
-			cp -r ../examples "$WORK"/* "$ROOT/home"
-			chown -R --reference="$ROOT/home" "$ROOT/home"
-			cd "$ROOT/bin"
-			printf '#!/bin/sh\nexec "%s" run "$@"\n' "$0" >login
-			printf '#!/bin/sh\nexec "%s" admin "$@"\n' "$0" >admin
-			chmod +x login admin`, options...)
+		return c.up(env.WorkDir, options...)
 	})
 	params.Cmds["headers"], params.Cmds["agree"] = headers, agree
 	testscript.Run(t, params)
