@@ -1,7 +1,9 @@
 GO ?= go
 FUZZTIME ?= 50000x
+FAULTS ?= 220
+SEED ?= 1
 
-.PHONY: build test conformance test-cluster test-frameworks lint bench fuzz docs clean
+.PHONY: build test conformance test-cluster test-frameworks chaos lint bench fuzz docs clean
 
 build: ## the static binary, bin/berth
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags='-s -w' -o bin/berth ./cmd/berth
@@ -22,6 +24,10 @@ test-frameworks: build conformance ## as test-cluster, for Ray, JAX, TensorFlow,
 	testbed/install
 	testbed/install-frameworks others dask-2022 mpich openmpi5
 	$(GO) test -tags cluster -count=1 -parallel 1 -run TestSlowFrameworks ./testbed -slow
+
+chaos: build conformance ## as root on Debian 12: FAULTS faults, chosen by SEED, against runs on real clusters
+	testbed/install
+	$(GO) test -tags cluster -count=1 -timeout 0 -run 'TestChaos$$' -v ./testbed -chaos-faults $(FAULTS) -chaos-seed $(SEED)
 
 lint: ## needs golangci-lint, shellcheck, ruff and mypy
 	golangci-lint run
