@@ -233,7 +233,7 @@ func (e *evidence) mayExit(number int, c call) bool {
 	done := c.totals.Succeeded == e.tasks
 	switch {
 	case c.killed:
-		return c.exit == 137
+		return true
 	case done || c.exit == 0:
 		return done && c.exit == 0
 	case c.exit == 2:
@@ -255,5 +255,6 @@ func (e *evidence) counts(landed bool, violations int) counts {
 		attempts += one[n.what == "begin"]
 	}
 	lost := slices.ContainsFunc(e.records, func(r record) bool { return r.Kind == journal.Lose })
-	return counts{one[landed], one[lost], len(e.calls) - 1, e.tasks, attempts, violations}
+	cut := slices.ContainsFunc(e.records, func(r record) bool { return r.cut && r.isSuccess() })
+	return counts{one[landed], one[lost], one[cut], len(e.calls) - 1, e.tasks, attempts, violations}
 }

@@ -25,14 +25,14 @@ type fault struct {
 	name string
 	// strike causes it and puts it right again, and reports whether it met a live run.
 	strike  func(*round) bool
-	early   bool // it may come while berth starts
+	anyTime bool // it may also come while berth starts or ends
 	freezes bool
 }
 
 var faults = []fault{
-	{name: "kill coordinator", strike: killCoordinator, early: true},
-	{name: "kill agent", strike: kill("agent"), early: true},
-	{name: "kill keeper", strike: kill("keeper"), early: true},
+	{name: "kill coordinator", strike: killCoordinator, anyTime: true},
+	{name: "kill agent", strike: kill("agent"), anyTime: true},
+	{name: "kill keeper", strike: kill("keeper"), anyTime: true},
 	{name: "kill task", strike: killTask},
 	{name: "short freeze", strike: freeze((*round).briefly), freezes: true},
 	{name: "long freeze", strike: freeze((*round).atLength), freezes: true},
@@ -68,7 +68,9 @@ func (r *round) withRole(role, node string) []process {
 func anyone(process) bool { return true }
 
 func killCoordinator(r *round) bool {
-	r.last().killed = r.killOne(func() []process { return r.withRole("coordinator", "") }, anyone)
+	killed := r.killOne(func() []process { return r.withRole("coordinator", "") }, anyone)
+	r.conclude()
+	r.last().killed = killed && r.last().exit == 137 // or it was already on its way out
 	return r.last().killed
 }
 
@@ -181,13 +183,18 @@ func fill(folder string) func(*round) bool {
 // tear kills the coordinator, and damages the end of its journal as a power cut might.
 func tear(damage func(r *round, segment []byte) []byte) func(*round) bool {
 	return func(r *round) bool {
+		var path string
+		r.await("a record to tear", func() bool {
+			segments, _ := filepath.Glob(r.file("run/journal-*.jsonl"))
+			path = segments[len(segments)-1]
+			last := strings.TrimSpace(read(path))
+			last = last[strings.LastIndexByte(last, '\n')+1:]
+			// Half of the time it is a task's finish, whose loss matters most.
+			return !r.outlast || r.launch || strings.Contains(last, `"event":"finish"`) || r.ended()
+		})
 		if !killCoordinator(r) {
 			return false
 		}
-		r.release()
-		r.conclude()
-		segments, _ := filepath.Glob(r.file("run/journal-*.jsonl"))
-		path := segments[len(segments)-1]
 		must(r.T, os.WriteFile(path, damage(r, []byte(read(path))), 0))
 		// The reader is beyond the damage, so a new one takes its place.
 		each := r.reader.Each
@@ -208,7 +215,7 @@ func cutLastRecord(r *round, segment []byte) []byte {
 // appendGarbage adds zeros, as some file systems leave, or any bytes at all.
 func appendGarbage(r *round, segment []byte) []byte {
 	garbage := make([]byte, 1+int(r.part*4096))
-	if r.outlast {
+	if r.number%2 == 0 {
 		_, _ = rand.NewChaCha8([32]byte{byte(r.number)}).Read(garbage) // it cannot fail
 	}
 	return append(segment, garbage...)

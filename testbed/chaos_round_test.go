@@ -51,7 +51,12 @@ func play(t *testing.T, s *stage, p plan) (_ *evidence, landed bool) {
 	r.prepare()
 	r.submit()
 	r.call()
-	r.await("the moment of the fault", func() bool { return strings.Count(read(r.file("evidence")), "begin ") >= p.after || r.ended() })
+	sign, count := "begin ", p.after
+	if p.late {
+		r.release()
+		sign, count = "end ", r.tasks-1
+	}
+	r.await("the moment of the fault", func() bool { return strings.Count(read(r.file("evidence")), sign) >= count || r.ended() })
 	time.Sleep(p.delay)
 	r.last().disturbed = true
 	landed = !r.ended() && p.strike(r)

@@ -29,6 +29,7 @@ type plan struct {
 
 	after   int           // it strikes when so many attempts have begun,
 	delay   time.Duration // and this much later
+	late    bool          // or instead as the last tasks end
 	node    string
 	part    float64 // from 0 to 1: how long it lasts, which process it takes or where it cuts
 	outlast bool    // a long fault lasts until berth has ended, if berth can
@@ -64,8 +65,12 @@ func newPlan(seed uint64, number int) plan {
 	for range tasks {
 		p.seconds = append(p.seconds, 0.05+0.3*random.Float64())
 	}
-	if p.after = 1 + random.IntN(tasks); p.early && random.IntN(5) == 0 {
+	p.after = 1 + random.IntN(tasks)
+	switch edge := random.IntN(5); {
+	case p.anyTime && edge == 0:
 		p.after, p.delay = 0, p.delay/10
+	case p.anyTime && edge == 1:
+		p.late, p.delay = true, p.delay/3
 	}
 	return p
 }
@@ -125,7 +130,7 @@ func TestChaos(t *testing.T) {
 	t.Logf("seed %d, %s\n%s", *chaosSeed, time.Since(began).Round(time.Second), score)
 }
 
-// playUntilLanded plays a plan again if the run had ended before the fault, as when a busy machine loses it a node.
+// playUntilLanded plays a plan again if the run had ended before the fault, as it may before a late one.
 func playUntilLanded(t *testing.T, s *stage, p plan) (c counts) {
 	for range 3 {
 		e, landed := play(t, s, p)
@@ -136,12 +141,13 @@ func playUntilLanded(t *testing.T, s *stage, p plan) (c counts) {
 		if c = c.plus(e.counts(landed, len(violations))); landed || t.Failed() {
 			return c
 		}
+		p.late = false
 	}
 	t.Error("the fault never landed on a live run")
 	return c
 }
 
-var columns = [...]string{"faults", "lost a node", "resumes", "tasks", "attempts", "violations"}
+var columns = [...]string{"faults", "lost a node", "cut a success", "resumes", "tasks", "attempts", "violations"}
 
 type counts [len(columns)]int
 
