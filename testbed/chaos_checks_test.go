@@ -35,7 +35,8 @@ func (a attempt) lines(word string) string {
 	return text.String()
 }
 
-// A note is a task's own word of what it did: begin, and then end, stop, fail or unstaged.
+// A note is a task's own word of what it did: begin, afresh (it found no earlier result), draft (it has written
+// one), and at last end, stop, fail or unstaged.
 type note struct {
 	what string
 	who  attempt
@@ -65,6 +66,7 @@ type evidence struct {
 	tasks       int
 	group       bool // it was a launch
 	frozen      bool // a node was, and so could not stop its tasks in time
+	filled      bool // a disk was
 	killedTasks []attempt
 
 	calls   []call
@@ -130,7 +132,17 @@ func (e *evidence) nothingLost(complain complaint) {
 		if n.what == "unstaged" {
 			complain("%s did not find its input, or an earlier result, whole", n.who)
 		}
+		if n.what == "afresh" && e.draftIsOwed(n.who) {
+			complain("%s did not find the draft of an earlier attempt", n.who)
+		}
 	}
+}
+
+// draftIsOwed reports whether an earlier attempt has written one that could return. A first try looks for none,
+// even if it is first only because the journal was cut.
+func (e *evidence) draftIsOwed(who attempt) bool {
+	return !e.frozen && !e.filled && who.try > 1 &&
+		slices.ContainsFunc(e.notes, func(n note) bool { return n.what == "draft" && who.laterThan(n.who) })
 }
 
 func glimpse(text string) string { return fmt.Sprintf("%d bytes, from %.30q", len(text), text) }

@@ -37,6 +37,7 @@ func honest() *evidence {
 // A campaign with no violations means something only if each check can fail. This needs no cluster.
 func TestChaosChecksCatchDoctoredEvidence(t *testing.T) {
 	overlap := func(e *evidence) { e.notes[1], e.notes[2] = e.notes[2], e.notes[1] }
+	lostDraft := func(e *evidence) { e.notes[1].what = "draft"; e.notes = append(e.notes, note{"afresh", secondTry}) }
 	groupEnds := func(exit int, json string) func(*evidence) {
 		return func(e *evidence) { e.group, e.calls[0].exit, e.calls[0].json = true, exit, json }
 	}
@@ -46,15 +47,17 @@ func TestChaosChecksCatchDoctoredEvidence(t *testing.T) {
 	}{
 		"nothing": {func(*evidence) {}, ""},
 
-		"a forgotten success":       {func(e *evidence) { e.succeeded[1] = false }, "nothing is lost: task 1 has not succeeded"},
-		"a task that never ran":     {func(e *evidence) { e.tasks++ }, "nothing is lost: task 2 has not succeeded"},
-		"a stop taken for success":  {func(e *evidence) { e.notes[3].what = "stop" }, "never came to its end"},
-		"half the output":           {func(e *evidence) { e.outputs[1] = secondTry.lines("early") }, "nothing is lost: the output"},
-		"another attempt's output":  {func(e *evidence) { e.outputs[1] = firstTry.lines("early") + firstTry.lines("late") }, "nothing is lost: the output"},
-		"no result":                 {func(e *evidence) { e.results[1] = "" }, "nothing is lost: the result"},
-		"a result cut short":        {func(e *evidence) { e.results[1] = e.results[1][:4096] }, "nothing is lost: the result"},
-		"the draft of the result":   {func(e *evidence) { e.results[1] = secondTry.lines("draft") }, "nothing is lost: the result"},
-		"an input that was missing": {func(e *evidence) { e.notes[1].what = "unstaged" }, "did not find its input"},
+		"a forgotten success":         {func(e *evidence) { e.succeeded[1] = false }, "nothing is lost: task 1 has not succeeded"},
+		"a task that never ran":       {func(e *evidence) { e.tasks++ }, "nothing is lost: task 2 has not succeeded"},
+		"a stop taken for success":    {func(e *evidence) { e.notes[3].what = "stop" }, "never came to its end"},
+		"half the output":             {func(e *evidence) { e.outputs[1] = secondTry.lines("early") }, "nothing is lost: the output"},
+		"another attempt's output":    {func(e *evidence) { e.outputs[1] = firstTry.lines("early") + firstTry.lines("late") }, "nothing is lost: the output"},
+		"no result":                   {func(e *evidence) { e.results[1] = "" }, "nothing is lost: the result"},
+		"a result cut short":          {func(e *evidence) { e.results[1] = e.results[1][:4096] }, "nothing is lost: the result"},
+		"the draft of the result":     {func(e *evidence) { e.results[1] = secondTry.lines("draft") }, "nothing is lost: the result"},
+		"an input that was missing":   {func(e *evidence) { e.notes[1].what = "unstaged" }, "did not find its input"},
+		"a draft that never returned": {lostDraft, "did not find the draft"},
+		"the same, with a full disk":  {func(e *evidence) { lostDraft(e); e.filled = true }, ""},
 
 		"a success run again":     {func(e *evidence) { e.records[1].State = journal.Succeeded }, "began after the success"},
 		"a cut success run again": {func(e *evidence) { e.records[1].State, e.records[1].cut = journal.Succeeded, true }, ""},

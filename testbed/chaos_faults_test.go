@@ -108,6 +108,8 @@ func (r *round) briefly() {
 // atLength lets it last for longer: until about when the node's tasks are moved, or until the run has ended without it.
 // That leaves the node's attempts as stale as they can be. The coordinator is on the first node.
 func (r *round) atLength() {
+	r.write("linger-"+r.node, "") // so that its tasks still run when it is given up
+	defer func() { must(r.T, os.Remove(r.file("linger-"+r.node))) }()
 	r.release()
 	time.Sleep(lostAfter + lostAfter/5)
 	if r.outlast && r.node != nodes[0] {
@@ -164,6 +166,7 @@ func fill(folder string) func(*round) bool {
 		felt := func() bool {
 			return strings.Contains(strings.ToLower(read(r.callFile(".log"))), "no space left")
 		}
+		r.filled = true
 		topUp()
 		r.release()
 		r.await("a write to fail", func() bool { topUp(); return !r.outlast && felt() || r.ended() })
