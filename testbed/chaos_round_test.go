@@ -20,7 +20,6 @@ const (
 	lostAfter = 2 * time.Second
 	grace     = 500 * time.Millisecond
 	mostCalls = 5 // of berth, to finish one run
-	staging   = false
 )
 
 // A round is one run, from its first call of berth to its last. The run's folder is on disk1, and its results on disk2.
@@ -105,7 +104,7 @@ func (r *round) prepare() {
 			has  bool
 		}{
 			{"gated", r.launch && id%2 == 0 || !r.launch && id > r.tasks-slots},
-			{"stubborn", id%3 == 0}, {"flawed", id == r.flawed}, {"staged", staging && !r.launch},
+			{"stubborn", id%3 == 0}, {"flawed", id == r.flawed},
 		} {
 			if trait.has {
 				traits += "," + trait.name
@@ -114,7 +113,7 @@ func (r *round) prepare() {
 		fmt.Fprintf(&tasks, "bash /home/user/task %d %.2f %s\n", id, seconds, traits)
 	}
 	r.write("tasks.txt", tasks.String())
-	r.write("rank", `mapfile -t ranks <tasks.txt; exec ${ranks[BERTH_RANK]}`)
+	r.write("rank", `mapfile -t ranks <"$ROUND/tasks.txt"; exec ${ranks[BERTH_RANK]}`)
 }
 
 // release lets the waiting tasks go on.
@@ -136,16 +135,14 @@ func (r *round) dismiss() {
 
 // call has the job start berth.
 func (r *round) call() {
-	options := fmt.Sprintf("--json --dir run --lost-after %s --grace %s", lostAfter, grace)
+	options := fmt.Sprintf("--json --dir run --output keep --lost-after %s --grace %s", lostAfter, grace)
+	options += " --stage-in data --stage-out result.txt --stage-out-to 'results/{id}'"
 	if r.calls != nil && !r.requeued { // a requeued job resumes by itself
 		options += " --resume"
 	}
-	command := fmt.Sprintf("exec berth launch %s --restarts %d --output keep -- bash rank", options, r.retries)
+	command := fmt.Sprintf("exec berth launch %s --restarts %d -- bash rank", options, r.retries)
 	if !r.launch {
-		if staging {
-			options += " --stage-in data --stage-out result.txt --stage-out-to 'results/{id}'"
-		}
-		command = fmt.Sprintf("exec berth run %s --retries %d --output keep tasks.txt", options, r.retries)
+		command = fmt.Sprintf("exec berth run %s --retries %d tasks.txt", options, r.retries)
 	}
 	r.calls, r.requeued, r.begins = append(r.calls, call{exit: -1}), false, 0
 	r.write(fmt.Sprint("call-", len(r.calls)), command)
