@@ -98,8 +98,10 @@ func (a *agent) settleIn(p *process) (err error) {
 		if p.folder, err = a.scratch.Enter(a.ending, p.Key, *p.Stage); err != nil {
 			return err
 		}
-		p.dir = p.folder.Path
-		p.added = append(p.added, stage.Variable+"="+p.dir, "PWD="+p.dir, startVar+"="+a.scratch.Dir)
+		p.added = append(p.added, stage.Variable+"="+p.folder.Path, startVar+"="+a.scratch.Dir)
+		if !p.Stage.Rooted {
+			p.dir, p.added = p.folder.Path, append(p.added, "PWD="+p.folder.Path)
+		}
 	case a.scratchDir != "" && p.Member == nil:
 		p.private = filepath.Join(a.scratchDir, name)
 		p.added = append(p.added, stage.Variable+"="+p.private)

@@ -167,6 +167,7 @@ func (j Job) decide(how job.State) ledger.Sequel {
 		j.Say("work is left, and continuation %d of %d will go on with it", j.Record.Continuation+1, len(j.Record.Chain)-1)
 	} else if sequel.Reason != "" {
 		j.Say("%s", sequel.Reason)
+		j.Say("to go on, submit it again with --resume on its berth run or berth launch; --checkpoint names checkpoints that are not staged out")
 	}
 	return sequel
 }

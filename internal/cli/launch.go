@@ -211,7 +211,11 @@ func (l *launch) report(folder journal.Folder, o group.Outcome) error {
 		}
 	case o.Stopped != nil:
 		code, l.news.State, l.news.Text = exitStopped, stoppedState, "stopped early: "+o.Stopped.Error()
-		l.Error(fmt.Errorf("stopped early: %w", o.Stopped))
+		if errors.Is(o.Stopped, coord.ErrTimeLimit) {
+			l.Say("%s", l.news.Text)
+		} else {
+			l.Error(fmt.Errorf("stopped early: %w", o.Stopped))
+		}
 	case o.Copies > 0:
 		l.news.Text = "the group succeeded in " + job.FormatDuration(o.Elapsed)
 		l.Say("%s", l.news.Text)

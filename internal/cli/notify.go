@@ -27,7 +27,7 @@ func (n *notices) addFlag(flags *pflag.FlagSet, when string) {
 func (a *app) notify(ctx context.Context, targets notices, news notify.News, err error) {
 	code, isCode := errors.AsType[exitCode](err)
 	if err != nil && !isCode {
-		code, news.Text = exitUsage, strings.TrimSpace(news.Text+" "+err.Error())
+		code, news.Dir, news.Text = exitUsage, "", strings.TrimSpace(news.Text+" "+err.Error())
 	}
 	if news.ExitCode = int(code); news.State == "" {
 		if news.State = "failed"; code == 0 {

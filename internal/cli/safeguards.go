@@ -105,6 +105,13 @@ func (c *coordinator) setSafeguards(p *site.Profile, needsScratch bool) {
 	if c.scratch == "" {
 		f.Scratch.Places = slices.Compact([]string{p.Scratch, "$PBS_JOBFS", "$SLURM_TMPDIR", "$TMPDIR", "/tmp"})
 	}
+	if f.Allocation.Element != "" { // the other elements may have run long before
+		if r, _ := c.ownRecord(); r != nil {
+			f.Since = r.First().Submitted
+		} else {
+			f.Since = time.Unix(1, 0)
+		}
+	}
 	if p.ScratchIsMemory {
 		f.Scratch.InMemory = p.Scratch
 	}
@@ -121,6 +128,12 @@ func (c *coordinator) planStaging(s *task.Staging) {
 // watchDeadline returns a context that also ends when the run must stop for the time limit.
 func (c *coordinator) watchDeadline(ctx context.Context) context.Context {
 	f, now := c.fleet, time.Now()
+	if r, index := c.ownRecord(); c.place.Claim.Chain != "" && r != nil && r.Weigh(index, job.IsFailed).Left {
+		// This one may need the other's results, and a success with only some of them would be final.
+		ctx, cancel := context.WithCancelCause(ctx)
+		cancel(fmt.Errorf("%w, and an earlier run in this job has work left", coord.ErrTimeLimit))
+		return ctx
+	}
 	end, ask := f.Allocation.End, c.askLimit
 	if own := now.Add(c.timeLimit); c.timeLimit > 0 && (end.IsZero() || own.Before(end)) {
 		end, ask = own, nil
@@ -133,7 +146,7 @@ func (c *coordinator) watchDeadline(ctx context.Context) context.Context {
 	}
 	asked := c.saving > 0 || f.Grace != defaultGrace
 	f.Deadline = coord.NewDeadline(now, end, coord.Leaving{Grace: f.Grace, Saving: c.saving, Copies: f.Returns, Asked: asked})
-	if asked && f.Deadline.Grace < f.Grace && f.Deadline.Left() > time.Second {
+	if asked && f.Deadline.Grace < f.Grace && f.Deadline.Left() > 0 {
 		c.Warn(fmt.Sprintf("only %s is left, so at the time limit the grace period is %s", job.FormatDuration(end.Sub(now)), job.FormatDuration(f.Deadline.Grace)))
 	}
 	return f.Deadline.Watch(ctx, ask)

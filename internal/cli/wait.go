@@ -72,7 +72,7 @@ func (d *desk) wait(ctx context.Context, targets []ledger.Target, patience time.
 	var ids, endings []string
 	for _, r := range last {
 		code, ids = cmp.Or(code, codeOf(r.Status)), append(ids, d.spell(r.Ref))
-		endings = append(endings, strings.TrimSpace(r.Name+" in job "+d.spell(r.Ref))+": "+describeStatus(r.Status))
+		endings = append(endings, strings.TrimPrefix(r.Name+" in job "+d.spell(r.Ref), " in ")+": "+describeStatus(r.Status))
 	}
 	if notices != nil {
 		d.notify(ctx, notices, notify.News{Text: diag.List(endings, 10), Job: strings.Join(ids, " ")}, code)

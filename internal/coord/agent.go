@@ -24,6 +24,8 @@ type Agent struct {
 
 	conn  *wire.Conn
 	quiet atomic.Bool // none of its processes can be running
+	// uncleared is its scratch folder, until it has said Bye.
+	uncleared atomic.Pointer[string]
 }
 
 // Send queues messages for the agent.
@@ -44,6 +46,9 @@ func (f *Fleet) follow(a *Agent, batch []wire.Message) {
 		f.post(Event{Node: a.Name, Gone: err})
 		return
 	}
+	if a.Scratch != "" {
+		a.uncleared.Store(new(a.Scratch))
+	}
 	f.post(Event{Node: a.Name, Agent: a, Joined: true})
 	for ; err == nil; batch, err = a.conn.Receive() {
 		if len(batch) == 0 {
@@ -51,6 +56,7 @@ func (f *Fleet) follow(a *Agent, batch []wire.Message) {
 		}
 		f.post(Event{Node: a.Name, Agent: a, Messages: batch})
 		if batch[len(batch)-1].Bye {
+			a.uncleared.Store(nil)
 			break
 		}
 	}

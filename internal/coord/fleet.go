@@ -42,8 +42,10 @@ type FleetConfig struct {
 	Group        *wire.Group // or nil
 	wire.Pulse
 
-	Scratch     *wire.Scratch // or nil
-	Returns     bool          // something is staged out
+	Scratch *wire.Scratch // or nil
+	// Since is when the files at a destination begin to count as results that must not be replaced, if that is before the run.
+	Since       time.Time
+	Returns     bool // something is staged out
 	Vigil       wire.Vigil
 	StopStalled bool      // and not only warn
 	Deadline    *Deadline // or nil
@@ -116,7 +118,7 @@ func StartFleet(ctx context.Context, config FleetConfig, folder journal.Folder, 
 	f := &Fleet{
 		FleetConfig: config, Events: make(chan Event, 1024),
 		folder: folder.Under(config.Dir), epoch: epoch, await: await, closed: make(chan struct{}),
-		ID: strings.ToLower(rand.Text()[:16]), named: folder, began: time.Now(), runBegan: cmp.Or(folder.Began(), time.Now()), left: map[*Agent]bool{}, remarks: map[string]int{},
+		ID: strings.ToLower(rand.Text()[:16]), named: folder, began: time.Now(), runBegan: cmp.Or(config.Since, folder.Began(), time.Now()), left: map[*Agent]bool{}, remarks: map[string]int{},
 		expected: map[string]sched.Node{}, holders: map[gpuOn]string{},
 	}
 	for _, node := range f.Allocation.Nodes {
@@ -211,9 +213,12 @@ func (f *Fleet) Close() {
 	if slices.ContainsFunc(agents, func(a *Agent) bool { return !a.quiet.Load() }) {
 		patience += f.quietAfter()
 	}
-	endLaunches(launched, patience)
+	byThemselves := endLaunches(launched, patience)
 	for _, a := range agents {
 		a.conn.Close()
+		if dir := a.uncleared.Load(); dir != nil && !byThemselves {
+			f.Warn(fmt.Sprintf("%s may not have cleared up; whatever its tasks had not saved is in %[1]s:%s", a.Name, *dir))
+		}
 	}
 }
 

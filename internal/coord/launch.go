@@ -164,7 +164,7 @@ func (f *Fleet) giveUpOn(nodes []string, why error) {
 
 // endLaunches gives launchers time to end, and then signals those that wait for a lost node. A keeper
 // is never killed, as it ends by itself and leaves nothing behind.
-func endLaunches(launches []*launch, patience time.Duration) {
+func endLaunches(launches []*launch, patience time.Duration) (byThemselves bool) {
 	for _, signal := range []syscall.Signal{0, syscall.SIGTERM, syscall.SIGKILL} {
 		for _, l := range launches {
 			if signal != 0 && !l.keeper {
@@ -172,10 +172,11 @@ func endLaunches(launches []*launch, patience time.Duration) {
 			}
 		}
 		if allDone(launches, patience) {
-			return
+			return signal == 0
 		}
 		patience = time.Second
 	}
+	return false
 }
 
 func allDone(launches []*launch, limit time.Duration) bool {

@@ -184,6 +184,9 @@ func (s *sweep) finish(r *wire.Result) {
 	if r.Unsaved != "" {
 		s.Warn(fmt.Sprintf("task %d: %s", r.Key.Task, r.Unsaved))
 	}
+	if hint := StagingHint(r.Tail); hint != "" && s.vetter != nil {
+		s.warnOnce(hint, func() string { return hint })
+	}
 	if r.Leftovers && !r.Stopped {
 		s.warnOnce("leftovers", func() string {
 			return fmt.Sprintf("task %d left processes running, and they were stopped; a task that uses & must wait for its work", r.Key.Task)

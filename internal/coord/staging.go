@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"berth/internal/diag"
@@ -84,7 +85,7 @@ func (f *Fleet) Heed(node string, m wire.Message) []journal.Event {
 		}
 	}
 	remark("beside", 3, s.Beside != nil, "returned what another task or run has too, so its own is kept as %s; --stage-out-to 'runs/{id}' gives each a folder", diag.List(s.Beside, 3))
-	remark("replaced", 1, s.Replaced != nil, "has replaced %s, from before this run; others may do the like", diag.List(s.Replaced, 3))
+	remark("replaced", 1, s.Replaced != nil, "has replaced %s; what was there before this run is kept with the ending .berth-earlier", diag.List(s.Replaced, 3))
 	remark("spoilt", 1, s.Spoilt != nil, "wrote to %s, an input that the tasks on its node share; a task that changes one must copy it first", diag.List(s.Spoilt, 3))
 	remark("unwanted", 1, s.Last && s.Unwanted != nil, "made %s, which no --stage-out covers, and such files are removed with its scratch", diag.List(s.Unwanted, 3))
 	remark("nothing", 1, s.Last && s.Unwanted == nil && !s.Any && !f.returned && f.Group == nil && f.Returns, "made nothing that --stage-out covers")
@@ -99,4 +100,15 @@ func (f *Fleet) Heed(node string, m wire.Message) []journal.Event {
 		events = append(events, journal.Event{Kind: journal.Checkpoint, Task: s.Key.Task, Attempt: s.Key.Attempt})
 	}
 	return events
+}
+
+// StagingHint is for a process in scratch whose last words are about a file, and is otherwise "".
+func StagingHint(tail string) string {
+	switch {
+	case strings.Contains(tail, "No such file") || strings.Contains(tail, "No module named"):
+		return "in scratch, a program sees only what is staged in or named in the command; the rest is in $BERTH_START_DIR"
+	case strings.Contains(tail, "Permission denied"):
+		return "an input that is staged for several tasks is read-only, unless --stage-out names it outright"
+	}
+	return ""
 }

@@ -163,6 +163,9 @@ func (s *sweep) prepare(ctx context.Context) (backlog []Event, err error) {
 	for place := range s.unfinished {
 		s.SharesGPUs = s.SharesGPUs || s.Tasks.Tasks[place].Needs.GPUs.IsShare()
 	}
+	if ctx.Err() != nil {
+		return nil, nil
+	}
 	if err := s.vetStaging(); err != nil {
 		return nil, err
 	}

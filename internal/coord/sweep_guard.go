@@ -66,7 +66,10 @@ func (c *FleetConfig) Silent(who string) string {
 
 // Stalled is the reason of a process on a node that has been stopped for that.
 func (f *Fleet) Stalled(node string) string {
-	return fmt.Sprintf("no sign of life for %s; %s says what it was doing", job.FormatDuration(f.Vigil.After), f.named.Stalls(node, f.epoch))
+	if f.remarks["stall"]++; f.remarks["stall"] == 1 {
+		f.Say(fmt.Sprintf("what stalls is described in files such as %s", f.named.Stalls(node, f.epoch)))
+	}
+	return "no sign of life for " + job.FormatDuration(f.Vigil.After)
 }
 
 // reviewHardware gives a suspect's tasks a trial elsewhere.

@@ -51,6 +51,7 @@ func (d dask) Plan(p *Plan) error {
 			"--memory-limit", d.memory(r), "--local-directory", r.Node.Scratch+"/"+fmt.Sprint(r.Global), "--preload", preload,
 			"--no-dashboard", "--dashboard-address", "127.0.0.1:0")...)
 		w.Ready.File = w.Scratch + "/joined"
+		w.set("BERTH_DASK_JOINED", w.Ready.File)
 		if !p.Allocation.Env.Has("OMP_NUM_THREADS") { // the worker's own threads fill its cores
 			w.set("OMP_NUM_THREADS", 1)
 		}

@@ -40,7 +40,7 @@ async def announce(worker: Any) -> None:
     for thread in os.listdir("/proc/self/task"):
         with contextlib.suppress(OSError):
             os.sched_setaffinity(int(thread), CPUS)
-    Path(os.environ["BERTH_SCRATCH"], "joined").touch()
+    Path(os.environ["BERTH_DASK_JOINED"]).touch()
 
 
 def dask_setup(server: Any) -> None:

@@ -39,6 +39,7 @@ type Traits struct {
 	// Crowds is true if the command uses the GPUs that its workers hold.
 	Crowds  bool
 	Scratch bool // it needs a folder on each node's own disk
+	Rooted  bool // its processes must stay in the folder that berth was started in, whatever is staged
 	Guests  bool // another launcher starts the ranks
 }
 

@@ -16,7 +16,7 @@ import (
 type westpa struct{}
 
 func (westpa) Traits() Traits {
-	return Traits{Name: "westpa", Command: []string{"w_run"}, Worker: "westpa worker", Scratch: true}
+	return Traits{Name: "westpa", Command: []string{"w_run"}, Worker: "westpa worker", Scratch: true, Rooted: true}
 }
 
 func (w westpa) Plan(p *Plan) error {

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"berth/internal/coord"
 	"berth/internal/lazy"
 )
 
@@ -122,6 +123,9 @@ func (s *start) failMember(m *member, code int, reason string, w weight) {
 	case blamesPort().MatchString(f.Tail):
 		f.Hint = newPorts
 	case !strings.Contains(f.Tail, "cannot run "+program):
+		if s.Staging != nil {
+			f.Hint = coord.StagingHint(f.Tail)
+		}
 	case strings.HasSuffix(program, ".py") && !strings.Contains(program, " "):
 		f.Hint = "write python before the script"
 	case strings.ContainsAny(program, " ="):

@@ -19,7 +19,10 @@ func (s *start) stageIn(ctx context.Context, vetter *stage.Vetter) error {
 	ids := s.tenure.State.Identify(s.titles())
 	for i, p := range s.plan.Processes() {
 		order, err := s.Staging.Order([]string{strconv.Itoa(ids[i]), p.Label, p.Node.Name})
-		if order.Command = s.Request.Command; i >= len(s.plan.Copies) { // a daemon has no rank
+		if order.Rooted = s.Request.Traits().Rooted; !order.Rooted {
+			order.Command = s.Request.Command
+		}
+		if i >= len(s.plan.Copies) { // a daemon has no rank
 			order.Inputs = nil
 		}
 		if err == nil {

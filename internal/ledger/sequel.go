@@ -79,9 +79,9 @@ func (r *Record) Weigh(index int, how job.State) Sequel {
 	case how == job.IsCancelled:
 		s.Left = false
 	case !progress:
-		s.Reason = "it is not continued, as no task finished and no checkpoint changed"
+		s.Reason = "it is not continued, as no task finished and no checkpoint was seen to change"
 	case !r.hasNext():
-		s.Reason = "work is left, and no continuation is"
+		s.Reason = "work is left, and the continuations are used up"
 	default:
 		s.GoesOn = true
 	}

@@ -3,6 +3,7 @@ package notify
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -59,7 +60,7 @@ func (t Target) Send(ctx context.Context, env environ.Env, n News) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, Limit)
+	ctx, cancel := context.WithTimeoutCause(ctx, Limit, errors.New("it does not answer"))
 	defer cancel()
 	if t.IsURL() {
 		return t.post(ctx, body)
@@ -86,7 +87,7 @@ func (t Target) post(ctx context.Context, body []byte) error {
 	}}
 	response, err := client.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return diag.Errorf("cannot reach %s: %w", request.URL.Host, failed.Err).Hint("where nodes have no way out, give --notify to berth wait on the login node")
+		return diag.Errorf("cannot reach %s: %w", request.URL.Host, cmp.Or(context.Cause(ctx), failed.Err)).Hint("where nodes have no way out, give --notify to berth wait on the login node")
 	} else if err != nil {
 		return err
 	}

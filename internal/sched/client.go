@@ -165,6 +165,7 @@ func advice(refusal string) string {
 		{"qos", "choose another with --qos, or ask for less"},
 		{"time|limit", "ask for less, or choose another --queue; berth site show lists the limits"},
 		{"partition|queue", "choose another with --queue; berth site show lists them"},
+		{"temporary disk|jobfs", "ask for less with --scratch-size"},
 		{"configuration is not available|gres|processors|memory|cpu", "no node has all of that; ask for fewer --gpus or --cpus, less --mem, or more --nodes"},
 	} {
 		if slices.ContainsFunc(strings.Split(a.signs, "|"), func(sign string) bool { return strings.Contains(refusal, sign) }) {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bmatcuk/doublestar/v4"
+
 	"berth/internal/lazy"
 	"berth/internal/output"
 )
@@ -65,20 +67,15 @@ func climb(paths []string) (most int) {
 }
 
 // borrow makes the command's paths that were not staged lead to what they did.
-func (f *Folder) borrow(t *transfer, paths []string) error {
-	staged, err := os.ReadDir(f.Path)
-	if err != nil {
-		return err
-	}
-	for _, in := range f.allInputs() { // data/a.csv is staged as a.csv, and may be called by either name
-		path := filepath.Clean(in.Path)
-		if own := filepath.Join(f.Path, filepath.Base(path)); filepath.IsLocal(path) && exists(own) && makeFolders(f.Path, filepath.Dir(path)) {
-			_ = os.Symlink(own, filepath.Join(f.Path, path)) // the two names may be one
+func (f *Folder) borrow(t *transfer, paths []string, staged []fs.DirEntry) error {
+	for _, pattern := range f.Out { // a program may count on the folder of its results being there
+		if dir, _ := doublestar.SplitPattern(pattern); isFolder(f.scratch.from(dir)) {
+			makeFolders(f.Path, dir)
 		}
 	}
 	for _, path := range paths {
 		top, _, _ := strings.Cut(path, "/")
-		if slices.ContainsFunc(staged, func(e fs.DirEntry) bool { return e.Name() == top }) && !f.restoredInto(top) {
+		if slices.ContainsFunc(staged, func(e fs.DirEntry) bool { return e.Name() == top }) {
 			continue
 		}
 		found := []string{path}
@@ -95,15 +92,6 @@ func (f *Folder) borrow(t *transfer, paths []string) error {
 }
 
 func exists(path string) bool { _, err := os.Lstat(path); return err == nil }
-
-func (f *Folder) restoredInto(dir string) bool {
-	for name := range f.Homes {
-		if strings.HasPrefix(name, dir+"/") {
-			return true
-		}
-	}
-	return false
-}
 
 // matches lists what a pattern matches in a folder of the user's, but for results.
 func (f *Folder) matches(dir, pattern string) (paths []string) {

@@ -6,13 +6,14 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"berth/internal/atomic"
 )
 
-// previousEnding is that of the generation before a file's present one.
-const previousEnding = ".berth-previous"
+// The endings of the generation before a file's present one, and of what had its name before the run.
+const previousEnding, earlierEnding = ".berth-previous", ".berth-earlier"
 
 // deliver gives the copies their names. One that loses a race for its name looks again.
 func (f *Folder) deliver(t *transfer, parcels []*parcel, on Occasion, saved *Saved) error {
@@ -83,8 +84,17 @@ func (f *Folder) address(p *parcel, on Occasion, round int, saved *Saved) error 
 		case there.IsDir():
 			continue
 		case stampOf(there) == home.stamp:
+		case round == 0 && stampOf(there) == f.inherited[p.Path]:
+			p.place = func() error { return f.usurp(p, to, stampOf(there), previousEnding) }
+			return nil
 		case p.tried == 0 && round == 0 && changedAt(there).Before(p.began):
-			p.place = func() error { return f.usurp(p, to, stampOf(there), on != Succeeded, saved) }
+			p.place = func() error {
+				err := f.usurp(p, to, stampOf(there), earlierEnding)
+				if err == nil {
+					saved.Replaced = append(saved.Replaced, p.Path)
+				}
+				return err
+			}
 			return nil
 		default:
 			if maker, err = f.scratch.receipts.maker(stampOf(there)); err != nil {
@@ -98,14 +108,18 @@ func (f *Folder) address(p *parcel, on Occasion, round int, saved *Saved) error 
 			_ = os.Remove(p.temp) // the later one may have
 			p.temp = ""
 		}
-		p.place = func() error { return replace(p.temp, to, on != Succeeded || f.Plan.Every > 0) }
+		ending := previousEnding
+		if on == Succeeded && f.Plan.Every == 0 && !exists(to+previousEnding) {
+			ending = ""
+		}
+		p.place = func() error { return replace(p.temp, to, ending) }
 		return nil
 	}
 }
 
-// usurp replaces a file from before the run. Two tasks may both have found it, so the copy first takes a name that
+// usurp replaces a file that is not its task's. Two tasks may both have found it, so the copy first takes a name that
 // only one can have, and which it gives up in the very act of replacing.
-func (f *Folder) usurp(p *parcel, to string, old stamp, keep bool, saved *Saved) error {
+func (f *Folder) usurp(p *parcel, to string, old stamp, ending string) error {
 	turn := folderOf(to) + "/.berth-" + f.digest(to)
 	if err := atomic.NameAnew(p.temp, turn); err != nil {
 		return err
@@ -113,18 +127,31 @@ func (f *Folder) usurp(p *parcel, to string, old stamp, keep bool, saved *Saved)
 	if there, err := os.Lstat(to); err != nil || stampOf(there) != old {
 		return cmp.Or(os.Rename(turn, p.temp), fs.ErrExist)
 	}
-	saved.Replaced = append(saved.Replaced, p.Path)
-	return replace(turn, to, keep)
+	return replace(turn, to, ending)
 }
 
-// replace puts a file in the place of an earlier one. That may be kept, as a program that was stopped may have
+// replace puts a file in the place of an earlier one. That is kept with an ending, unless that is "", as a program that was stopped may have
 // left this one half written.
-func replace(temp, to string, keep bool) error {
-	if keep {
-		_ = os.Remove(to + previousEnding) // the first has none
-		if os.Link(to, to+previousEnding) != nil {
-			_ = os.Rename(to, to+previousEnding) // a file system with no links has a moment with neither
+func replace(temp, to, ending string) error {
+	if ending != "" {
+		_ = os.Remove(to + ending) // the first has none
+		if os.Link(to, to+ending) != nil {
+			_ = os.Rename(to, to+ending) // a file system with no links has a moment with neither
 		}
 	}
 	return os.Rename(temp, to)
+}
+
+// retire makes a previous generation of each file that has returned and that the process has since removed, so that it does not
+// come back among the parts of a later checkpoint.
+func (f *Folder) retire() {
+	for name, home := range f.Homes {
+		if exists(filepath.Join(f.Path, name)) || exists(filepath.Join(f.Path, f.placeOf(name))) {
+			continue
+		}
+		to := f.scratch.from(home.Path)
+		if there, err := os.Lstat(to); err == nil && stampOf(there) == home.stamp && os.Rename(to, to+previousEnding) == nil {
+			delete(f.Homes, name)
+		}
+	}
 }

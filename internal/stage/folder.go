@@ -29,6 +29,8 @@ type Folder struct {
 	saving  sync.Mutex
 	spoilt  bool
 	kept    bool
+	// inherited has, by their destinations, the files of a group's others that it has started with.
+	inherited map[string]stamp
 }
 
 // contents is all that it takes to save a folder. A copy lies beside it, for [Rescue].
@@ -43,6 +45,8 @@ type contents struct {
 	// Known are the files that need not return, by their names from Base. Lent are those of them that others have too.
 	Known map[string]stamp
 	Lent  map[uint64]bool
+	// Longer has the path of each input that lies under its own name, and whose files are to return by the path.
+	Longer map[string]string
 	// Homes are where its files have returned to.
 	Homes map[string]receipt
 }
@@ -57,9 +61,9 @@ func (s *Scratch) Enter(ctx context.Context, key output.Key, o Order) (_ *Folder
 	}
 	words := pathsIn(o.Command)
 	base := filepath.Join(s.root, fmt.Sprintf("%d.%d", key.Task, key.Attempt))
-	f := &Folder{Writers: func() []int { return nil }, scratch: s, held: min(o.Size, s.left), contents: contents{
+	f := &Folder{Writers: func() []int { return nil }, inherited: map[string]stamp{}, scratch: s, held: min(o.Size, s.left), contents: contents{
 		Path: base + strings.Repeat("/in", climb(words)), Key: key, Order: o, Plan: s.Plan, Began: s.began, Base: base,
-		Known: map[string]stamp{}, Lent: map[uint64]bool{}, Homes: map[string]receipt{},
+		Known: map[string]stamp{}, Lent: map[uint64]bool{}, Longer: map[string]string{}, Homes: map[string]receipt{},
 	}}
 	if err := s.own.Acquire(ctx, f.held); err != nil {
 		return nil, err
@@ -77,10 +81,15 @@ func (s *Scratch) Enter(ctx context.Context, key output.Key, o Order) (_ *Folder
 		return nil, err
 	}
 	if err := s.watch(ctx, "copying in what was saved", func(t *transfer) error {
+		staged, _ := os.ReadDir(f.Path) // it has just been filled
+		f.nameTwice(words)
+		if err := f.unshare(t); err != nil {
+			return brief(err, "")
+		}
 		if err := f.restore(t); err != nil {
 			return fmt.Errorf("cannot bring back what was saved: %w", brief(err, ""))
 		}
-		if err := f.borrow(t, words); err != nil {
+		if err := f.borrow(t, words, staged); err != nil {
 			return brief(err, "")
 		}
 		return f.takeStock()
@@ -144,7 +153,59 @@ func (f *Folder) takeStock() error {
 // nameOf gives an entry below Base the name that the process knows it by.
 func (f *Folder) nameOf(e entry) string {
 	name, _ := filepath.Rel(f.Path, filepath.Join(f.Base, e.name)) // both are absolute
+	top, _, _ := strings.Cut(name, "/")
+	if path := f.Longer[top]; path != "" {
+		longer := path + name[len(top):]
+		if link, _ := os.Readlink(filepath.Join(f.Path, path)); link != "" && (f.Out.cover(longer) || e.IsDir() && f.Out.reachInto(longer)) {
+			return longer
+		}
+	}
 	return name
+}
+
+// placeOf is its reverse, from Path.
+func (f *Folder) placeOf(name string) string {
+	for own, path := range f.Longer {
+		if name == path || strings.HasPrefix(name, path+"/") {
+			return own + name[len(path):]
+		}
+	}
+	return name
+}
+
+// nameTwice lets data/a.csv, which is staged as a.csv, be called by either name. A pattern that covers both takes the
+// one that the command uses.
+func (f *Folder) nameTwice(words []string) {
+	for _, in := range f.allInputs() {
+		path := filepath.Clean(in.Path)
+		own := filepath.Base(path)
+		if !filepath.IsLocal(path) || !exists(filepath.Join(f.Path, own)) || !makeFolders(f.Path, filepath.Dir(path)) ||
+			os.Symlink(filepath.Join(f.Path, own), filepath.Join(f.Path, path)) != nil { // the two names may be one
+			continue
+		}
+		used := slices.ContainsFunc(words, func(word string) bool { return word == path || strings.HasPrefix(word, path+"/") })
+		if used || !f.Out.cover(own) && !f.Out.reachInto(own) {
+			f.Longer[own] = path
+		}
+	}
+}
+
+// unshare gives the process its own copy of the inputs that a pattern names outright, as it is going to write to them.
+func (f *Folder) unshare(t *transfer) error {
+	named := Patterns(slices.DeleteFunc(slices.Clone(f.Out), func(p string) bool { return strings.ContainsAny(p, "*?[{") }))
+	if len(named) == 0 || f.shared == nil {
+		return nil
+	}
+	return walk(f.Base, func(e entry) error {
+		if !e.Mode().IsRegular() || e.Mode()&0o222 != 0 || !named.cover(f.nameOf(e)) {
+			return nil
+		}
+		path, own := filepath.Join(f.Base, e.name), f.Base+".own"
+		if err := t.copyFile(path, own, e, false); err != nil {
+			return err
+		}
+		return cmp.Or(os.Chmod(own, e.Mode()|0o200), os.Rename(own, path))
+	})
 }
 
 // Leave gives the folder up, and removes it unless it is kept.

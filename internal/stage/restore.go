@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,32 +22,36 @@ func (f *Folder) restore(t *transfer) error {
 	if err != nil {
 		return err
 	}
-	if list, err = s.bringBack(t, list, f.Path); err != nil {
+	files, err := s.stillThere(t, list)
+	if err = cmp.Or(err, s.bringBack(t, files, f.Path, f.placeOf)); err != nil {
 		return err
 	}
-	for i := range list {
-		list[i].Key = f.Key
-		f.Homes[list[i].Name] = list[i]
+	for _, r := range files {
+		r.Key = f.Key
+		f.Homes[r.Name] = r.receipt
 	}
 	// An earlier attempt that is still alive somewhere learns from these that the files are not its own any more.
-	if err := s.receipts.add(list); err != nil || !s.Together {
+	if err := s.receipts.add(slices.Collect(maps.Values(f.Homes))); err != nil || !s.Together {
 		return err
 	}
-	if err := s.returned(); err != nil {
+	if files, err = s.returned(); err != nil {
 		return err
 	}
-	return walk(s.returnedDir(), func(e entry) error {
-		from, to := filepath.Join(s.returnedDir(), e.name), filepath.Join(f.Path, e.name)
-		switch {
-		case e.IsDir() && !makeFolders(f.Path, e.name):
-			return fs.SkipDir
-		case e.IsDir() || exists(to):
-			return nil
-		case e.Size() <= mostCopied:
-			return t.copyEntry(from, to, e, false)
+	for _, r := range files {
+		from, to := filepath.Join(s.returnedDir(), r.Name), filepath.Join(f.Path, f.placeOf(r.Name))
+		if _, own := f.Homes[r.Name]; own || !exists(from) || !makeFolders(f.Path, filepath.Dir(f.placeOf(r.Name))) {
+			continue
 		}
-		return cmp.Or(os.Chmod(from, e.Mode()&^0o222), os.Link(from, to))
-	})
+		if Remove(to); r.info.Size() <= mostCopied {
+			err = t.copyEntry(from, to, r.info, false)
+		} else {
+			err = cmp.Or(os.Chmod(from, r.info.Mode()&^0o222), os.Link(from, to))
+		}
+		if f.inherited[r.Path] = r.stamp; err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // mostCopied is the size past which the ranks of a node share another's file, read-only.
@@ -54,28 +59,38 @@ const mostCopied = 64 << 20
 
 func (s *Scratch) returnedDir() string { return filepath.Join(s.root, "returned") }
 
-func (s *Scratch) fetchReturned(ctx context.Context) error {
-	return s.watch(ctx, "copying in what the group saved", func(t *transfer) error {
+// fetchReturned makes the node's copy of a group's files. Of several with one name it takes the first task's.
+func (s *Scratch) fetchReturned(ctx context.Context) (files []returned, err error) {
+	fetched := make(chan []returned, 1)
+	if err := s.watch(ctx, "copying in what the group saved", func(t *transfer) error {
 		list, err := s.receipts.all()
 		if err = cmp.Or(err, os.Mkdir(s.returnedDir(), 0o777)); err != nil {
 			return err
 		}
 		slices.SortFunc(list, func(a, b receipt) int { return cmp.Or(cmp.Compare(a.Name, b.Name), a.Task-b.Task) })
-		_, err = s.bringBack(t, slices.CompactFunc(list, func(a, b receipt) bool { return a.Name == b.Name }), s.returnedDir())
-		return err
-	})
+		files, err := s.stillThere(t, list)
+		files = slices.CompactFunc(files, func(a, b returned) bool { return a.Name == b.Name })
+		fetched <- files
+		return cmp.Or(err, s.bringBack(t, files, s.returnedDir(), filepath.Clean))
+	}); err != nil {
+		return nil, err
+	}
+	return <-fetched, nil
 }
 
-// bringBack copies the files that are still their tasks' into a folder, and returns their receipts as they now stand.
-// A file that the user has changed or moved back counts.
-func (s *Scratch) bringBack(t *transfer, list []receipt, into string) (brought []receipt, err error) {
-	var files []func() error
+// returned is a file at its destination, with its receipt as it now stands.
+type returned struct {
+	receipt
+	info fs.FileInfo
+}
+
+// stillThere keeps the files that are still their tasks'. One that the user has changed or moved back counts.
+func (s *Scratch) stillThere(t *transfer, list []receipt) (files []returned, err error) {
 	for _, r := range list {
-		from, to := s.from(r.Path), filepath.Join(into, r.Name)
-		info, err := os.Lstat(from)
-		if errors.Is(err, fs.ErrNotExist) {
+		info, err := os.Lstat(s.from(r.Path))
+		if errors.Is(err, fs.ErrNotExist) || err == nil && info.IsDir() {
 			continue
-		} else if err != nil {
+		} else if err = cmp.Or(err, t.moved(0)); err != nil {
 			return nil, err
 		}
 		if stampOf(info) != r.stamp {
@@ -87,16 +102,22 @@ func (s *Scratch) bringBack(t *transfer, list []receipt, into string) (brought [
 				continue
 			}
 		}
-		if info.IsDir() || !makeFolders(into, filepath.Dir(r.Name)) {
-			continue
-		}
-		Remove(to) // an input, which the process had changed
 		r.stamp = stampOf(info)
-		brought = append(brought, r)
+		files = append(files, returned{r, info})
 		t.total.Add(info.Size())
-		files = append(files, func() error { return t.copyEntry(from, to, info, false) })
 	}
-	return brought, each(files, func(bring func() error) error { return bring() })
+	return files, nil
+}
+
+func (s *Scratch) bringBack(t *transfer, files []returned, into string, placeOf func(name string) string) error {
+	return each(files, func(r returned) error {
+		place := placeOf(r.Name)
+		if !makeFolders(into, filepath.Dir(place)) {
+			return nil
+		}
+		Remove(filepath.Join(into, place)) // an input, which the process had changed
+		return t.copyEntry(s.from(r.Path), filepath.Join(into, place), r.info, false)
+	})
 }
 
 // copyEntry is copyFile for what may be a link.

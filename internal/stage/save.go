@@ -112,6 +112,9 @@ func (f *Folder) save(t *transfer, on Occasion, saved *Saved) error {
 	for _, p := range parcels {
 		saved.Unsettled = saved.Unsettled || f.Known[p.from.name] != stampOf(p.from)
 	}
+	if on == Succeeded || saved.Changed > 0 && !saved.Unsettled { // so what takes their place has arrived
+		f.retire()
+	}
 	for dir := range touched {
 		if err := cmp.Or(output.SyncDir(dir), t.moved(0)); err != nil {
 			return err

@@ -49,7 +49,7 @@ type Scratch struct {
 	prepare  func() error
 	own      *semaphore.Weighted // over what the common inputs leave of the room
 	left     int64
-	returned func() error // see [Folder.restore]
+	returned func() ([]returned, error) // see [Folder.restore]
 
 	mu     sync.Mutex
 	inputs []*input // the least recently used first
@@ -82,7 +82,7 @@ func Open(ctx context.Context, root string, plan Plan, room Room) *Scratch {
 		s.own = semaphore.NewWeighted(s.left)
 		return nil
 	})
-	s.returned = sync.OnceValue(func() error { return s.fetchReturned(ctx) })
+	s.returned = sync.OnceValues(func() ([]returned, error) { return s.fetchReturned(ctx) })
 	return s
 }
 

@@ -40,6 +40,8 @@ type Order struct {
 	To     string
 	// Retried is true if it has had an attempt since this node's agent started.
 	Retried bool
+	// Rooted is true if it is only told of its folder, and does not start there.
+	Rooted  bool
 	Command []string // whose relative paths must go on working
 }
 

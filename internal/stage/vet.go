@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -158,12 +159,17 @@ func (v *Vetter) lookAtCommand(o Order, staged map[string]string) {
 			continue
 		}
 		v.visited["word "+path] = true
+		if slices.Contains(slices.Collect(maps.Values(staged)), path) {
+			continue
+		}
 		if filepath.Base(filepath.Dir(path)) == ".." && !exists(path) {
 			v.Warnings = append(v.Warnings, fmt.Sprintf("if the command makes %s, that will lie in scratch, and be lost; give its full path", path))
 		} else if filepath.IsLocal(path) && o.Out.cover(path) {
 			if held, _ := os.ReadDir(path); len(held) > 0 {
 				v.Warnings = append(v.Warnings, fmt.Sprintf("the command names %s, which --stage-out covers, so it starts empty; if it holds inputs, add --stage-in %[1]s", path))
 			}
+		} else if held, err := os.ReadDir(path); err == nil && len(held) == 0 && !o.Out.reachInto(path) {
+			v.Warnings = append(v.Warnings, fmt.Sprintf("the command names %s, which no --stage-out covers, so all write to that very folder; if it is for results, add --stage-out %[1]s", path))
 		}
 	}
 }

@@ -46,6 +46,7 @@ func (w Work) commands() *script.File {
 }
 
 var (
+	namesNoWork  = lazy.Regexp(`^--(stage-[a-z-]+|checkpoint|notify|scratch)$`)
 	notForNames  = lazy.Regexp(`[^A-Za-z0-9_+.-]+`)
 	interpreters = lazy.Regexp(`^(python[\d.]*|bash|sh|Rscript|julia|perl|torchrun|srun|mpirun|mpiexec|berth|run|launch|exec|uv|env)$`)
 )
@@ -56,6 +57,9 @@ func (w Work) Name() string {
 	name := w.commands().Name
 	for i := 0; name == "" && i < len(w.Argv); i++ {
 		word := path.Base(w.Argv[i])
+		if i > 0 && namesNoWork().MatchString(w.Argv[i-1]) {
+			continue
+		}
 		if i == 0 && !interpreters().MatchString(word) || i > 0 && path.Ext(word) != "" && !strings.ContainsAny(w.Argv[i], " =") && word[0] != '-' && job.Number(word) == "" {
 			name = word
 		}
