@@ -34,7 +34,7 @@ func catchStops(parent context.Context, limit ...os.Signal) (_ context.Context, 
 		at := time.Now()
 		why := errors.New("berth got " + unix.SignalName(first.(syscall.Signal)))
 		if slices.Contains(limit, first) {
-			why = fmt.Errorf("%w: %w", coord.ErrTimeLimit, why)
+			why = fmt.Errorf("%w: %w", why, coord.ErrTimeLimit)
 		}
 		cancel(why)
 		for s := range signals {

@@ -42,10 +42,12 @@ type line struct {
 	prefix string
 	text   []byte
 	since  time.Time
+	wait   time.Duration
 }
 
-// partialFor is how long the start of a line waits for its end. A progress bar has none.
-const partialFor = 200 * time.Millisecond
+// partialFor is how long the start of a line waits for its end. A progress bar has none. One that a full buffer has cut does, however
+// long a slow reader or a busy node holds it up.
+const partialFor, cutFor, fullBuffer = 200 * time.Millisecond, 10 * time.Second, 4096
 
 // NewGroupView owns the console until Close. With label, each line starts with its rank. A daemon's always do.
 func NewGroupView(console *Console, stdout *os.File, label bool, connect string) *GroupView {
@@ -113,7 +115,10 @@ func (v *GroupView) Printed(from *framework.Process, stream output.Stream, data 
 		if len(l.text) == 0 {
 			l.since = time.Now()
 		}
-		l.text = append(l.text, data...)
+		l.text, l.wait = append(l.text, data...), partialFor
+		if len(data) >= fullBuffer {
+			l.wait = cutFor
+		}
 		if whole := bytes.LastIndexByte(l.text, '\n') + 1; len(l.text)-whole > output.MaxChunk {
 			v.show(l, len(l.text))
 		} else if whole > 0 {
@@ -142,7 +147,7 @@ func (v *GroupView) lineOf(from source) *line {
 // flush shows the unfinished lines that have waited long enough, or all.
 func (v *GroupView) flush(all bool) {
 	v.partial = slices.DeleteFunc(v.partial, func(l *line) bool {
-		if len(l.text) > 0 && (all || time.Since(l.since) >= partialFor) {
+		if len(l.text) > 0 && (all || time.Since(l.since) >= l.wait) {
 			v.show(l, len(l.text))
 		}
 		return len(l.text) == 0
