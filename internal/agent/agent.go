@@ -58,6 +58,8 @@ type agent struct {
 	vigil      wire.Vigil
 	heartbeats string // a folder, or ""
 	meter      *meter
+	sampler    *sampler
+	live       bool
 	blind      sync.Once
 	noting     sync.Mutex
 
@@ -254,6 +256,9 @@ func (a *agent) finish() {
 	}
 	if a.mps != nil {
 		_ = os.RemoveAll(a.mps.dir) // it is small, and in a temporary folder
+	}
+	if a.sampler != nil {
+		a.sampler.flush(0)
 	}
 	a.clearScratch()
 	a.conn.Send(wire.Message{Bye: true})

@@ -31,8 +31,9 @@ func (a *agent) host(p *process) error {
 	if err := a.greet(conn, p, mark); err != nil {
 		return err
 	}
-	members := func() []int { return proc.Below(pid) }
-	defer a.attend(p, members)()
+	var account proc.Account
+	members, done := proc.Under(pid).Members, a.attend(p, proc.Under(pid))
+	defer func() { done(account) }()
 	defer context.AfterFunc(a.hurrying, func() { _ = conn.Close() })()
 	ended, stalled := make(chan struct{}), make(chan bool, 1)
 	go func() { stalled <- a.dismiss(p, conn, members, ended) }()
@@ -60,6 +61,7 @@ func (a *agent) host(p *process) error {
 			a.conn.Send(wire.Message{Failing: &spec.Key})
 		case r != nil:
 			result.Exit, result.Signal, result.Felled, result.Stopped = r.Exit, r.Signal, r.Felled, r.Stopped
+			account = report.Account
 			return nil
 		}
 	}

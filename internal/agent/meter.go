@@ -2,89 +2,168 @@ package agent
 
 import (
 	"bufio"
+	"context"
+	"math"
 	"sync"
 	"time"
 
 	"berth/internal/gpu"
+	"berth/internal/job"
 )
 
-// meter tells when the node's GPUs were last at work. It starts when it is first asked.
+// meter keeps the latest reading of each of the node's GPUs. Nothing ever waits for its source.
 type meter struct {
 	start func()
 
 	mu      sync.Mutex
+	latest  map[int]gpu.Reading
 	heard   map[int]time.Time // or when the meter started
-	known   map[int]bool
 	working map[int]time.Time
 }
 
-// meterLimit is how long a reading is waited for, and is good for. nvidia-smi hangs on a GPU that has failed.
-const meterLimit = 20 * time.Second
+// meterLimit is how long a reading is waited for, and meterFresh how long one stands for the present. nvidia-smi hangs on a
+// GPU that has failed.
+const meterLimit, meterFresh = 20 * time.Second, 5 * time.Second
 
 func (a *agent) newMeter() *meter {
-	m := &meter{heard: map[int]time.Time{}, known: map[int]bool{}, working: map[int]time.Time{}}
-	gpus := &a.node.GPUs
+	m := &meter{latest: map[int]gpu.Reading{}, heard: map[int]time.Time{}, working: map[int]time.Time{}}
 	m.start = sync.OnceFunc(func() {
-		var silent []gpu.Use
-		for i := range gpus.Devices {
-			m.heard[i], silent = time.Now(), append(silent, gpu.Use{Device: i, Percent: gpu.UnknownUse})
+		var unread []gpu.Reading
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		for i := range a.node.GPUs.Devices {
+			m.heard[i], unread = time.Now(), append(unread, gpu.Unread(i))
 		}
-		go func() {
-			defer m.note(silent)
-			if gpus.Vendor != gpu.NVIDIA {
-				for ; a.stopping.Err() == nil; time.Sleep(time.Second / 2) {
-					m.note(a.node.ReadUse())
-				}
-			} else if _, printed, err := a.supervisor.Follow(a.node.env, gpu.UseQuery...); err == nil {
-				defer printed.Close()
-				for lines := bufio.NewScanner(printed); lines.Scan(); {
-					m.note(gpus.ParseUse(lines.Text()))
-				}
-			}
-		}()
+		if unread != nil {
+			go func() { a.readGauge(m, a.node.Gauge()); m.note(unread) }()
+		}
 	})
 	return m
 }
 
-func (m *meter) note(uses []gpu.Use) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, use := range uses {
-		m.heard[use.Device], m.known[use.Device] = time.Now(), use.Percent != gpu.UnknownUse
-		if use.Percent > 0 {
-			m.working[use.Device] = time.Now()
+// readGauge goes on for as long as the gauge gives readings. A program that ends after it has is started again.
+func (a *agent) readGauge(m *meter, g gpu.Gauge) {
+	follow := func(argv []string) (gave bool) {
+		program, printed, err := a.supervisor.Follow(a.node.env, argv...)
+		if err != nil {
+			return false
+		}
+		defer printed.Close()
+		defer context.AfterFunc(a.stopping, func() { program.End(0, nil) })()
+		for lines := bufio.NewScanner(printed); lines.Scan(); {
+			readings := g.Parse(lines.Text())
+			m.note(readings)
+			gave = gave || readings != nil
+		}
+		return gave
+	}
+	if g.Lead != nil {
+		follow(g.Lead)
+	}
+	for a.stopping.Err() == nil {
+		if g.Poll != nil {
+			m.note(g.Poll())
+			time.Sleep(time.Second)
+		} else if follow(g.Argv) {
+			time.Sleep(meterFresh / 2)
+		} else {
+			return
 		}
 	}
 }
 
-// A reading is what can be said of some GPUs. A later one here outweighs an earlier.
-type reading int
+func (m *meter) note(readings []gpu.Reading) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, r := range readings {
+		if m.heard[r.Device], m.latest[r.Device] = time.Now(), r; r.Busy > 0 {
+			m.working[r.Device] = time.Now()
+		}
+	}
+}
+
+// now returns a GPU's reading, if that was taken after since and is fresh.
+func (m *meter) now(device int, since time.Time) gpu.Reading {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if r, has := m.latest[device]; has && m.heard[device].After(since) && time.Since(m.heard[device]) < meterFresh {
+		return r
+	}
+	return gpu.Unread(device)
+}
+
+// An activity is what can be said of some GPUs. A later one here outweighs an earlier.
+type activity int
 
 const (
-	idle reading = iota
+	idle activity = iota
 	unknown
 	awaited
 	working
 )
 
-// read says whether any of the GPUs has worked since then.
-func (m *meter) read(gpus []int, since time.Time) (r reading) {
+// activity says whether any of the GPUs has worked since then.
+func (m *meter) activity(gpus []int, since time.Time) (found activity) {
 	if len(gpus) == 0 {
 		return unknown
 	}
-	m.start()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, i := range gpus {
-		known, answered := m.known[i]
+		r, answered := m.latest[i]
 		switch fresh := time.Since(m.heard[i]) < meterLimit; {
 		case m.working[i].After(since):
 			return working
 		case !answered && fresh:
-			r = max(r, awaited)
-		case !known || !fresh:
-			r = max(r, unknown)
+			found = max(found, awaited)
+		case math.IsNaN(r.Busy) || !fresh:
+			found = max(found, unknown)
 		}
 	}
-	return r
+	return found
+}
+
+// A gpuTally adds up the readings of one GPU.
+type gpuTally struct{ busy, watts, used, total stream }
+
+// A stream is some figures, without those that are NaN.
+type stream struct{ count, sum, most float64 }
+
+func (s *stream) add(figure float64) {
+	if !math.IsNaN(figure) {
+		s.count, s.sum, s.most = s.count+1, s.sum+figure, max(s.most, figure)
+	}
+}
+
+func (s stream) mean() *float64 {
+	if s.count == 0 {
+		return nil
+	}
+	return new(math.Round(s.sum/s.count*10) / 10)
+}
+
+func (s stream) peak() *int64 {
+	if s.count == 0 {
+		return nil
+	}
+	return new(int64(s.most))
+}
+
+func (t *gpuTally) add(r gpu.Reading) {
+	t.busy.add(r.Busy)
+	t.watts.add(r.Watts)
+	t.used.add(r.Used)
+	t.total.add(r.Total)
+}
+
+func gpuUses(tallies []gpuTally) []job.GPUUse {
+	uses, known := make([]job.GPUUse, len(tallies)), false
+	for i, t := range tallies {
+		uses[i] = job.GPUUse{Busy: t.busy.mean(), Peak: t.used.peak(), Total: t.total.peak(), Watts: t.watts.mean()}
+		known = known || uses[i] != job.GPUUse{}
+	}
+	if !known {
+		return nil
+	}
+	return uses
 }

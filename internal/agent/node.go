@@ -87,6 +87,7 @@ func (a *agent) setUp(s *wire.Setup) (err error) {
 	ready.Share, ready.Mem, ready.Notes = *found.Share, found.Memory(s.Grant), found.Notes()
 
 	a.id, a.vigil, a.meter = s.ID, s.Vigil, a.newMeter()
+	a.sampler, a.live = a.newSampler(s.Nodes), s.Live
 	a.oomKills = proc.OOMKills(cmp.Or(env.Get(probe.RootVariable), "/"), s.Group != nil && s.Group.Blind)
 	if s.Scratch != nil {
 		err = a.openScratch(s.Scratch, ready)

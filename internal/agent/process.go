@@ -77,16 +77,20 @@ func (a *agent) run(spec *wire.Spec) {
 }
 
 // attend looks after a running process until the function that it returns is called.
-func (a *agent) attend(p *process, members func() []int) (stop func()) {
-	ended, stop := context.WithCancel(context.Background())
+func (a *agent) attend(p *process, tree proc.Tree) (stop func(proc.Account)) {
+	ended, end := context.WithCancel(context.Background())
+	gauged := a.sampler.add(tree, p.Slot.GPUs)
 	if a.vigil.After > 0 {
-		go a.keepVigil(p, members, ended.Done())
+		go a.keepVigil(p, tree.Members, ended.Done())
 	}
 	if p.folder != nil && p.Stage.Out != nil {
-		p.folder.Writers = members
+		p.folder.Writers = tree.Members
 		go a.saveMeanwhile(ended, p)
 	}
-	return stop
+	return func(account proc.Account) {
+		end()
+		p.result.Used = a.sampler.remove(gauged, account)
+	}
 }
 
 // checkpointing is closed when the process is to be sent its signal, or is nil if it has none.
@@ -112,7 +116,8 @@ func (a *agent) execute(p *process) error {
 	if err != nil {
 		return err
 	}
-	defer a.attend(p, family.Members)()
+	done := a.attend(p, family)
+	defer func() { done(family.Account()) }()
 
 	if p.Member != nil {
 		go a.watch(p.Spec, family)

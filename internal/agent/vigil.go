@@ -23,13 +23,13 @@ const (
 // vitals are the counters behind the signs of life.
 type vitals struct {
 	proc.Work
-	printed int64
-	touched time.Time
+	printed, moved int64
+	touched        time.Time
 }
 
 func (p *process) vitals(members []int) vitals {
 	v := vitals{printed: p.capture.printed.Load(), Work: proc.WorkOf(members)}
-	v.IO -= v.printed
+	v.moved = v.Read + v.Written - v.printed
 	if info, err := os.Stat(p.heartbeat); err == nil {
 		v.touched = info.ModTime()
 	}
@@ -39,7 +39,7 @@ func (p *process) vitals(members []int) vitals {
 // signsSince compares with the vitals of some time ago.
 func (v vitals) signsSince(then vitals, ago time.Duration) (signs wire.Signs) {
 	for sign, shown := range map[wire.Signs]bool{
-		wire.SignOutput: v.printed != then.printed, wire.SignIO: v.IO != then.IO, wire.SignHeartbeat: !v.touched.Equal(then.touched),
+		wire.SignOutput: v.printed != then.printed, wire.SignIO: v.moved != then.moved, wire.SignHeartbeat: !v.touched.Equal(then.touched),
 		wire.SignCPU: v.CPU-then.CPU >= max(leastCPU, ago/leastCPUShare),
 	} {
 		if shown {
@@ -67,8 +67,8 @@ func (a *agent) keepVigil(p *process, members func() []int, ended <-chan struct{
 		last.CPU = min(last.CPU, now.CPU)
 		quiet++
 		lives, sure := now.signsSince(last, limit/looks*time.Duration(quiet))&a.vigil.Signs != 0 || p.capture.heldBack.Load() > 0, true
-		if !lives && a.vigil.Signs&wire.SignGPU != 0 && quiet >= looks/4 { // so most runs never start the meter
-			switch r := a.meter.read(a.gpus(p), alive); {
+		if !lives && a.vigil.Signs&wire.SignGPU != 0 {
+			switch r := a.meter.activity(a.gpus(p), alive); {
 			case r == unknown && a.vigil.Signs == wire.SignGPU:
 				a.blind.Do(func() { a.warn("how busy a GPU is cannot be read here, so --stall-on gpu finds no stall") })
 				sure = false

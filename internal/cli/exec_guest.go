@@ -30,7 +30,8 @@ func (e *execution) visit(seat job.Seat, argv []string) error {
 	encoder := gob.NewEncoder(conn)
 	tell := func(r wire.Report) { _ = encoder.Encode(r) } // an agent that has gone is noticed below
 	result := &wire.Result{Exit: int(exitUsage)}
-	defer tell(wire.Report{Result: result})
+	var account proc.Account
+	defer func() { tell(wire.Report{Result: result, Account: account}) }()
 
 	if w.Settled {
 		e.env, e.scheduler = e.env.Without(gpu.Variables...), localName
@@ -79,6 +80,7 @@ func (e *execution) visit(seat job.Seat, argv []string) error {
 		}
 	}
 	family.End(w.Grace, nil)
+	account = family.Account()
 	code, by := family.Status()
 	result.Exit, result.Signal, result.Felled = code, int(by), result.Felled || len(signals) > 0 && code != 0
 	return exitCode(code)

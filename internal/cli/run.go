@@ -134,6 +134,7 @@ func (r *run) execute(ctx context.Context) error {
 	ctx = r.watchDeadline(ctx)
 	view := ui.NewRunView(r.Console, r.shownOutput())
 	r.sweep.Hurry, r.sweep.Watcher, r.sweep.Warn, r.sweep.Say = hurry, view, view.Warn, view.Say
+	r.sweep.Live = view.Live()
 	outcome, err := r.sweep.Run(ctx, tenure)
 	release()
 	view.Close()

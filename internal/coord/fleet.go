@@ -51,6 +51,8 @@ type FleetConfig struct {
 	Deadline    *Deadline // or nil
 	Checkpoints Checkpoints
 
+	Live bool // the GPUs' use is shown as it goes
+
 	// Warn and Say may be called from any goroutine, and must not block.
 	Warn, Say func(string)
 }
@@ -268,7 +270,7 @@ var foreignRanks = []string{"PMI_*", "PMIX_RANK", "PMIX_NAMESPACE", "OMPI_COMM_W
 func (f *Fleet) setup(node sched.Node) *wire.Setup {
 	alloc := f.Allocation
 	s := &wire.Setup{
-		ID: f.ID, Vigil: f.Vigil, Dir: f.Dir, Env: alloc.Env.Without(foreignRanks...), Grant: node.Grant, NodeVariables: alloc.NodeVariables,
+		ID: f.ID, Nodes: len(alloc.Nodes), Live: f.Live, Vigil: f.Vigil, Dir: f.Dir, Env: alloc.Env.Without(foreignRanks...), Grant: node.Grant, NodeVariables: alloc.NodeVariables,
 		Use: f.Use, SharesGPUs: f.SharesGPUs, MPS: f.MPS, Group: f.Group,
 		OutputFile: f.folder.Output(node.Name, f.epoch), Await: f.await, Settle: 10 * time.Millisecond,
 	}

@@ -146,6 +146,8 @@ func (s *sweep) handle(e Event) {
 			}
 		case m.Result != nil:
 			s.finish(m.Result)
+		case m.Busy != nil:
+			n.busy, n.busyAt = m.Busy, time.Now()
 		case m.Silence != nil:
 			s.silent(m.Silence)
 		case m.Fault != "":

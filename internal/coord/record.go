@@ -17,14 +17,14 @@ import (
 // Joining is the journal's record of an agent that is ready.
 func (a *Agent) Joining() journal.Event {
 	cpus, _ := a.Where(bind.Slot{})
-	return journal.Event{Kind: journal.Join, Node: a.Name, GPUs: a.IDs(a.AllGPUs()), CPUs: cpus, Mem: int64(a.Mem), Processes: a.Processes}
+	return journal.Event{Kind: journal.Join, Node: a.Name, GPUs: a.IDs(a.AllGPUs()), CPUs: cpus, Cores: len(a.Cores), Mem: int64(a.Mem), Processes: a.Processes}
 }
 
 // Finishing is the journal's record of a result.
 func Finishing(r *wire.Result) journal.Event {
 	e := journal.Event{
 		Kind: journal.Finish, Task: r.Key.Task, Attempt: r.Key.Attempt, State: journal.Failed,
-		Exit: &r.Exit, Wall: math.Round(r.Wall.Seconds()*1e4) / 1e4, Output: r.Output, Tail: r.Tail,
+		Exit: &r.Exit, Wall: math.Round(r.Wall.Seconds()*1e4) / 1e4, Output: r.Output, Tail: r.Tail, Usage: r.Used,
 	}
 	switch {
 	case r.Succeeded():

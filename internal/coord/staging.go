@@ -74,6 +74,9 @@ func (f *Fleet) Heed(node string, m wire.Message) []journal.Event {
 	if f.noteCopying(node, m.Copying); m.Warning != "" {
 		f.Warn(node + ": " + m.Warning)
 	}
+	if m.Sample != nil {
+		return []journal.Event{{Kind: journal.Sample, Node: node, Wall: m.Sample.Over.Round(time.Millisecond).Seconds(), Usage: m.Sample.Used}}
+	}
 	s := m.Saved
 	if s == nil {
 		return nil

@@ -88,6 +88,8 @@ type node struct {
 	index  int
 	gone   bool
 	outbox []wire.Message
+	busy   []float64
+	busyAt time.Time
 }
 
 // An attempt is a task that has been handed to an agent and has no result yet.

@@ -51,8 +51,9 @@ type Progress struct {
 type NodeProgress struct {
 	Name  string
 	Lost  bool
-	GPUs  [][]int // the tasks on each GPU
-	Other []int   // those with no GPU
+	GPUs  [][]int   // the tasks on each GPU
+	Busy  []float64 // the percent of each, or NaN; nil if none says
+	Other []int     // those with no GPU
 }
 
 // tally counts tasks that will not run again in this epoch, and the time that attempts took.
@@ -98,6 +99,9 @@ func (s *sweep) progress() Progress {
 	p := Progress{Tasks: len(s.ids), Succeeded: s.tally.Succeeded, Failed: s.tally.Failed, Elapsed: time.Since(s.began)}
 	for _, n := range s.nodes {
 		p.Nodes = append(p.Nodes, NodeProgress{Name: n.Name, Lost: n.gone, GPUs: make([][]int, len(n.GPUs))})
+		if time.Since(n.busyAt) < 3*time.Second {
+			p.Nodes[n.index].Busy = n.busy
+		}
 	}
 	mean := time.Duration(s.tally.seconds / float64(max(s.tally.timed, 1)) * float64(time.Second))
 	var inHand, longest time.Duration // what the running tasks should still take: in all, and the last

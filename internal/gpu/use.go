@@ -1,45 +1,131 @@
 package gpu
 
 import (
+	"math"
 	"strconv"
 	"strings"
 )
 
-// UseQuery is the command that prints how busy each of NVIDIA's GPUs is, again and again.
-var UseQuery = []string{"nvidia-smi", "--query-gpu=index,uuid,pci.bus_id,utilization.gpu", "--format=csv,noheader,nounits", "--loop-ms=500"}
-
-// A Use is the part of the last moments for which a GPU was working.
-type Use struct {
-	Device  int // its place in the set
-	Percent int // or [UnknownUse]
+// A Reading is how one GPU stands. What its source does not say is NaN.
+type Reading struct {
+	Device      int     // its place in the set
+	Busy        float64 // in percent: the part of the last moments in which anything ran
+	Used, Total float64 // bytes of memory
+	Watts       float64
 }
 
-// UnknownUse is that of a GPU that does not say, as one that is cut into MIG instances.
-const UnknownUse = -1
+// Unread is the reading of a device that says nothing.
+func Unread(device int) Reading {
+	return Reading{device, math.NaN(), math.NaN(), math.NaN(), math.NaN()}
+}
 
-// ParseUse reads a line that [UseQuery] has printed.
-func (s *Set) ParseUse(line string) (uses []Use) {
-	row := strings.Split(strings.ToLower(strings.TrimSpace(line)), ", ")
-	for i, d := range s.Devices {
-		if len(row) == 4 && d.isListedAs(row[0], row[1], row[2]) {
-			uses = append(uses, Use{i, percent(row[3])})
+// A Gauge reads a set's GPUs. It has either Poll or the rest.
+type Gauge struct {
+	Poll func() []Reading
+	// Argv prints lines for Parse, again and again. If there is a Lead, what that prints must be parsed first.
+	Lead, Argv []string
+	Parse      func(line string) []Reading
+}
+
+// Gauge returns the vendor's.
+func (s *Set) Gauge(m Machine) Gauge {
+	switch s.Vendor {
+	case AMD:
+		return Gauge{Poll: func() []Reading { return s.pollAMD(m) }}
+	case Intel:
+		return Gauge{
+			Lead: []string{"xpu-smi", "discovery", "--dump", "1,11"}, Argv: []string{"xpu-smi", "dump", "-d", "-1", "-m", "0,1,18", "-i", "1"},
+			Parse: (&xpuTable{Set: s, pci: map[string]string{}}).parse,
 		}
 	}
-	return uses
+	const fields = "index,uuid,pci.bus_id,utilization.gpu,memory.used,memory.total,power.draw"
+	return Gauge{Argv: []string{"nvidia-smi", "--query-gpu=" + fields, "--format=csv,noheader,nounits", "-l", "1"}, Parse: s.parseSMI}
 }
 
-// ReadUse is for the GPUs whose driver says it in a file, as AMD's does.
-func (s *Set) ReadUse(m Machine) (uses []Use) {
-	for i, d := range s.Devices {
-		uses = append(uses, Use{i, percent(m.readFile("sys/bus/pci/devices/" + d.PCI + "/gpu_busy_percent"))})
-	}
-	return uses
-}
+const mebibyte = 1 << 20
 
-func percent(text string) int {
-	n, err := strconv.Atoi(strings.Trim(text, " %\n"))
-	if err != nil || n < 0 || n > 100 {
-		return UnknownUse
+// figure reads a number that may have its unit after it. Anything else, such as [N/A], is NaN.
+func figure(text string, most float64) float64 {
+	digits, _, _ := strings.Cut(strings.TrimSpace(text), " ")
+	n, err := strconv.ParseFloat(strings.TrimSuffix(digits, "%"), 64)
+	if err != nil || !(n >= 0 && n <= most) {
+		return math.NaN()
 	}
 	return n
+}
+
+func cells(line string) []string {
+	row := strings.Split(strings.ToLower(line), ",")
+	for i := range row {
+		row[i] = strings.Trim(row[i], "\" \t\r\n")
+	}
+	return row
+}
+
+// parseSMI gives nothing for a MIG instance, as the figures are those of its whole card.
+func (s *Set) parseSMI(line string) (readings []Reading) {
+	row := cells(line)
+	for i, d := range s.Devices {
+		if len(row) != 7 || !d.isListedAs(row[0], row[1], row[2]) {
+			continue
+		}
+		r := Unread(i)
+		if d.Part == "" {
+			r = Reading{i, figure(row[3], 100), figure(row[4], 1e9) * mebibyte, figure(row[5], 1e9) * mebibyte, figure(row[6], 1e5)}
+		}
+		readings = append(readings, r)
+	}
+	return readings
+}
+
+func (s *Set) pollAMD(m Machine) (readings []Reading) {
+	for i, d := range s.Devices {
+		dir := "sys/bus/pci/devices/" + d.PCI + "/"
+		read := func(name string, most float64) float64 { return figure(m.readFile(dir+name), most) }
+		r := Reading{i, read("gpu_busy_percent", 100), read("mem_info_vram_used", 1e15), read("mem_info_vram_total", 1e15), math.NaN()}
+		for _, path := range append(m.glob(dir+"hwmon/*/power1_average"), m.glob(dir+"hwmon/*/power1_input")...) {
+			if watts := figure(m.readFile(path), 1e11) / 1e6; watts > 0 && math.IsNaN(r.Watts) { // the second die of a module says 0
+				r.Watts = watts
+			}
+		}
+		readings = append(readings, r)
+	}
+	return readings
+}
+
+// xpuTable reads xpu-smi's tables by their headers. It numbers the cards in its own way, and its discovery tells how.
+type xpuTable struct {
+	*Set
+	header []string
+	pci    map[string]string
+}
+
+func (x *xpuTable) parse(line string) (readings []Reading) {
+	row := cells(line)
+	if row[0] == "timestamp" || row[0] == "device id" {
+		x.header = row
+		return nil
+	}
+	cell := func(name string) string {
+		for i, title := range x.header {
+			if strings.HasPrefix(title, name) && len(row) == len(x.header) {
+				return row[i]
+			}
+		}
+		return ""
+	}
+	if address := cell("pci bdf"); address != "" {
+		x.pci[cell("device id")] = address
+	}
+	for i, d := range x.Devices {
+		if d.PCI == "" || d.PCI != x.pci[cell("deviceid")] {
+			continue
+		}
+		r := Unread(i)
+		if d.Part == "" {
+			r.Busy, r.Used, r.Watts = figure(cell("gpu utilization"), 100), figure(cell("gpu memory used"), 1e9)*mebibyte, figure(cell("gpu power"), 1e5)
+		}
+		readings = append(readings, r)
+	}
+	return readings
 }

@@ -21,6 +21,7 @@ type Claim struct {
 	Scheduler string `json:"scheduler"`
 	Job       string `json:"job,omitempty"`
 	Restart   int    `json:"restart"` // how often the job had been requeued
+	Queue     string `json:"queue,omitempty"`
 	// Chain is alike for the jobs that continue each other, and Continuation is this one's place among them, from 0.
 	Chain        string `json:"chain,omitempty"`
 	Continuation int    `json:"continuation,omitempty"`

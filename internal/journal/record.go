@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"hash/crc32"
 
+	"berth/internal/job"
 	"berth/internal/output"
 	"berth/internal/proc"
 )
@@ -32,6 +33,7 @@ const (
 	Start      Kind = "start"      // an attempt is handed to an agent
 	Finish     Kind = "finish"     // an attempt is over
 	Lose       Kind = "lost"       // a node has left the run
+	Sample     Kind = "usage"      // what a node's processes have used
 	Aside      Kind = "aside"      // a GPU or a node gets no more tasks
 	Beside     Kind = "beside"     // a result has another name, as its own was taken
 	Checkpoint Kind = "checkpoint" // work that is not finished has been saved
@@ -62,6 +64,7 @@ type Event struct {
 	Slot      *int      `json:"slot,omitempty"`
 	GPUs      []string  `json:"gpus,omitempty"`
 	CPUs      []int     `json:"cpus,omitempty"`
+	Cores     int       `json:"cores,omitempty"`
 	Mem       int64     `json:"mem_bytes,omitempty"`
 	Processes []proc.ID `json:"processes,omitempty"`
 
@@ -76,6 +79,7 @@ type Event struct {
 	Wall   float64     `json:"wall_seconds,omitempty"`
 	Output output.Span `json:"output,omitzero"`
 	Tail   string      `json:"tail,omitempty"`
+	job.Usage
 }
 
 // A record is a JSON object whose last member is the checksum of all the bytes before it.
@@ -118,7 +122,7 @@ func parseRecord(line []byte) (e Event, err error) {
 
 func (k Kind) known() bool {
 	switch k {
-	case Begin, Define, Drop, Input, Join, Start, Finish, Lose, Aside, Beside, Checkpoint, Stop, End:
+	case Begin, Define, Drop, Input, Join, Start, Finish, Lose, Sample, Aside, Beside, Checkpoint, Stop, End:
 		return true
 	}
 	return false

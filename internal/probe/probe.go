@@ -269,5 +269,5 @@ func (n *Node) EveryCard() *bind.Share {
 	return bind.NewShare(n.Machine, n.Allowed, units, max(1, n.Threads))
 }
 
-// ReadUse is [gpu.Set.ReadUse] for the node's GPUs.
-func (n *Node) ReadUse() []gpu.Use { return n.GPUs.ReadUse(n.hardware) }
+// Gauge reads the node's GPUs.
+func (n *Node) Gauge() gpu.Gauge { return n.GPUs.Gauge(n.hardware) }

@@ -27,35 +27,6 @@ func field(text, name string) string {
 	return strings.TrimSpace(value)
 }
 
-// Below lists what descends from a process, parents first.
-func Below(pid int) []int {
-	if all := withDescendants([]int{pid}); len(all) > 0 {
-		return all[1:]
-	}
-	return nil
-}
-
-// Work is what processes have done so far, with those that they have waited for.
-type Work struct {
-	CPU time.Duration
-	IO  int64 // bytes read and written, through any cache
-}
-
-// WorkOf adds it up. It falls when a process ends that none of the others waits for.
-func WorkOf(pids []int) (w Work) {
-	for _, pid := range pids {
-		if s, err := readStat(pid); err == nil {
-			w.CPU += s.cpu
-		}
-		counts := read(pid, "io")
-		for _, name := range []string{"rchar", "wchar"} {
-			n, _ := strconv.ParseInt(field(counts, name), 10, 64) // what is hidden counts as none
-			w.IO += n
-		}
-	}
-	return w
-}
-
 // OpenForWriting returns a test for whether one of the processes has a file open for that. With nil they are all of this user's.
 func OpenForWriting(pids []int) func(os.FileInfo) bool {
 	dirs := []string{"/proc/[0-9]*"}

@@ -20,6 +20,10 @@ type Family struct {
 	mark       string
 	exited     chan struct{}
 	status     syscall.WaitStatus
+
+	// These are under the supervisor's lock.
+	account Account
+	counts  *os.File // its /proc/PID/io, or nil
 }
 
 // Exited is closed when the command itself has ended. Its descendants may live on.
@@ -78,7 +82,11 @@ func (f *Family) Members() []int {
 	s := f.supervisor
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var roots []int
+	return withDescendants(f.roots())
+}
+
+func (f *Family) roots() (roots []int) {
+	s := f.supervisor
 	if s.leaders[f.pid] == f {
 		roots = append(roots, f.pid)
 	}
@@ -98,7 +106,7 @@ func (f *Family) Members() []int {
 			again = again || from.mark == ""
 		}
 	}
-	return withDescendants(roots)
+	return roots
 }
 
 // Running lists the members that have a program in their command line.

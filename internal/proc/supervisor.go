@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"sync"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -31,9 +32,11 @@ type Supervisor struct {
 	placed   bool     // this process was given a memory policy, which its children keep
 	adoptees *os.File // the kernel's list of the main thread's children, or nil
 
-	mu      sync.Mutex      // also keeps children from being reaped while they are listed
-	leaders map[int]*Family // by process id, until reaped
-	origins map[int]origin  // of adopted processes
+	mu      sync.Mutex       // also keeps children from being reaped while they are listed
+	leaders map[int]*Family  // by process id, until reaped
+	origins map[int]origin   // of adopted processes
+	counted map[*Family]bool // those whose orphans are still looked for
+	ownPeak int64
 	started int
 	scratch []byte
 }
@@ -67,7 +70,7 @@ func NewSupervisor() (*Supervisor, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Supervisor{affinity: maskOf(cpus), placed: hasMemoryPolicy(), leaders: map[int]*Family{}, origins: map[int]origin{}, scratch: make([]byte, 4096)}
+	s := &Supervisor{affinity: maskOf(cpus), placed: hasMemoryPolicy(), leaders: map[int]*Family{}, origins: map[int]origin{}, counted: map[*Family]bool{}, scratch: make([]byte, 4096)}
 	s.adoptees, _ = os.Open(fmt.Sprintf("/proc/self/task/%d/children", os.Getpid()))
 	ended := make(chan os.Signal, 1)
 	signal.Notify(ended, syscall.SIGCHLD)
@@ -111,7 +114,7 @@ func (s *Supervisor) Start(c Command) (*Family, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.leaders[f.pid] = f
+	s.leaders[f.pid], s.counted[f] = f, true
 	return f, nil
 }
 
@@ -127,21 +130,56 @@ func (s *Supervisor) reap() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for {
-		var status syscall.WaitStatus
-		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
-		if errors.Is(err, syscall.EINTR) {
-			continue
-		}
+		pid := nextEnded()
 		if pid <= 0 {
 			return
 		}
-		delete(s.origins, pid)
-		if f := s.leaders[pid]; f != nil {
+		f := s.leaders[pid]
+		if f != nil {
+			f.lastCounts()
+		} else {
+			f = s.familyOf(pid)
+		}
+		var status syscall.WaitStatus
+		var usage syscall.Rusage
+		if reaped, err := syscall.Wait4(pid, &status, syscall.WNOHANG, &usage); reaped != pid && !errors.Is(err, syscall.EINTR) {
+			return
+		} else if reaped != pid {
+			continue
+		}
+		if delete(s.origins, pid); f != nil {
+			f.charge(&usage, s.inherited)
+		}
+		if s.leaders[pid] != nil {
 			delete(s.leaders, pid)
 			f.status = status
 			close(f.exited)
 		}
 	}
+}
+
+// nextEnded returns a child that has ended, or 0, and leaves it to be looked at and reaped.
+func nextEnded() int {
+	var info unix.Siginfo
+	for errors.Is(unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil), unix.EINTR) {
+		continue
+	}
+	const pidAt = 16 // on every 64-bit Linux; the type hides its union
+	return int(*(*int32)(unsafe.Add(unsafe.Pointer(&info), pidAt)))
+}
+
+// familyOf traces an orphan that has ended, or returns nil.
+func (s *Supervisor) familyOf(pid int) *Family {
+	from, known := s.origins[pid]
+	if stat, err := readStat(pid); !known && err == nil {
+		from.session = stat.session
+	}
+	for f := range s.counted {
+		if from.session == f.pid || from.mark == f.mark {
+			return f
+		}
+	}
+	return nil
 }
 
 // adopted lists the children that are not commands. It runs after every command, so it reads one

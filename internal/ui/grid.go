@@ -2,6 +2,7 @@ package ui
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -55,6 +56,9 @@ func (c *Console) nodeRow(n coord.NodeProgress, gpus int) []string {
 			row = append(row, c.paint(green, "#"+strconv.Itoa(n.GPUs[gpu][0])))
 		default:
 			row = append(row, c.paint(green, strconv.Itoa(len(n.GPUs[gpu]))+" tasks"))
+		}
+		if gpu < len(n.Busy) && !math.IsNaN(n.Busy[gpu]) && len(n.GPUs[gpu]) > 0 {
+			row[len(row)-1] += fmt.Sprintf(" %3.0f%%", n.Busy[gpu])
 		}
 	}
 	var others []string

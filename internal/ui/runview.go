@@ -53,6 +53,9 @@ func NewRunView(console *Console, stdout *os.File) *RunView {
 	return v
 }
 
+// Live reports whether the view is a grid.
+func (v *RunView) Live() bool { return v.live }
+
 func (v *RunView) showProgress(p coord.Progress) {
 	if width, height, ok := v.console.size(); ok && v.live {
 		v.console.setStatus(v.console.grid(p, width, height), width)

@@ -91,7 +91,7 @@ func TestABacklogLargerThanAFrameArrivesInOrder(t *testing.T) {
 	}
 	open(t, here, patient).Send(want...)
 	for i, got := range receive(t, open(t, there, patient), len(want)) {
-		if got != want[i] {
+		if got.Warning != want[i].Warning {
 			t.Fatalf("message %d differs", i)
 		}
 	}

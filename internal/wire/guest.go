@@ -39,6 +39,7 @@ type Report struct {
 	Up      *Up
 	Failing bool // as in a [Message]
 	Result  *Result
+	Account proc.Account // with that
 }
 
 // GuestSocket is where an agent waits for the guest with a local rank. It is abstract, so nothing is left on disk.

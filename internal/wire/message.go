@@ -44,6 +44,8 @@ type Message struct {
 	Leaving string // why it is stopping its processes unasked; it starts no more
 	Bye     bool   // all its processes have ended
 	Copying string // how far a long copy is
+	Sample  *Sample
+	Busy    []float64 // the percent of each GPU just now, or NaN, if Setup.Live
 	Saved   *Saved
 	Silence *Silence
 	Answer  *Answer
@@ -79,6 +81,8 @@ type Setup struct {
 	Settle  time.Duration
 	Scratch *Scratch // or nil
 	Vigil   Vigil
+	Nodes   int    // in the run
+	Live    bool   // somebody is watching
 	Group   *Group // or nil
 }
 
@@ -156,6 +160,7 @@ type Result struct {
 	Felled    bool
 	Leftovers bool // it left processes behind, which had to be ended
 	Wall      time.Duration
+	Used      job.Usage
 	Output    output.Span
 	Tail      string // its last lines, unless it succeeded
 }
@@ -163,4 +168,10 @@ type Result struct {
 // Succeeded reports whether the process did its work.
 func (r *Result) Succeeded() bool {
 	return r.Exit == 0 && !r.TimedOut && !r.Stalled && !r.Stopped && r.Unsaved == ""
+}
+
+// Sample is what an agent's processes have used since the last.
+type Sample struct {
+	Over time.Duration
+	Used job.Usage
 }

@@ -1,0 +1,46 @@
+package job
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Usage is what a process tree has used, or a node's processes in some time. What is nil is not known.
+type Usage struct {
+	CPU     *float64 `json:"cpu_seconds,omitempty"`
+	Peak    *int64   `json:"max_rss_bytes,omitempty"`
+	Read    *int64   `json:"read_bytes,omitempty"`
+	Written *int64   `json:"written_bytes,omitempty"`
+	// GPUUse has an entry for each of its GPUs, or is nil if nothing is known of any.
+	GPUUse []GPUUse `json:"gpu_use,omitempty"`
+}
+
+// GPUUse is that of one GPU, by whatever process.
+type GPUUse struct {
+	Busy  *float64 `json:"busy_percent,omitempty"` // the mean
+	Peak  *int64   `json:"max_memory_bytes,omitempty"`
+	Total *int64   `json:"memory_bytes,omitempty"`
+	Watts *float64 `json:"watts,omitempty"` // the mean
+}
+
+// A Stint is a scheduler's account of one go of a job or an element. One that was requeued or resized has several. What
+// is zero is not known, or has not happened.
+type Stint struct {
+	Status
+	Queue, QOS, Dir  string
+	Submitted, Began time.Time
+	Ran, Limit       time.Duration
+
+	// What it held, in all. CPUs are as the scheduler counts and bills them, and may be threads.
+	Nodes, CPUs, Cores, GPUs int
+	Mem                      Size
+
+	// Used has the CPU time, and as its peak that of the memory of all the job's processes together.
+	Used Usage
+}
+
+// GobEncode keeps a 0 from becoming nil, as it would in gob.
+func (u Usage) GobEncode() ([]byte, error) { return json.Marshal(u) }
+
+// GobDecode is its reverse.
+func (u *Usage) GobDecode(data []byte) error { return json.Unmarshal(data, u) }
