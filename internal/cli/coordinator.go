@@ -76,7 +76,7 @@ func (c *coordinator) prepare(ctx context.Context, line string) (profile *site.P
 		return nil, fmt.Errorf("cannot tell which folder this is: %w", diag.Cause(err))
 	}
 	c.fleet.Allocation, c.fleet.AgentCommand = alloc, []string{self(), "agent"}
-	c.place.Claim = journal.Claim{Time: time.Now(), Process: proc.Identify(os.Getpid()), Scheduler: alloc.Scheduler, Job: alloc.JobID, Restart: alloc.Restart, Queue: alloc.Queue}
+	c.place.Claim = journal.Claim{Time: time.Now(), Process: proc.Identify(os.Getpid()), Scheduler: alloc.Scheduler, Job: alloc.JobID, Restart: alloc.Restart, Queue: cmp.Or(alloc.RunsIn, alloc.Queue), Array: alloc.ArrayID, Element: alloc.Element}
 	c.joinChain(&c.place.Claim)
 	return cmp.Or(profile, &site.Profile{}), nil
 }

@@ -21,7 +21,10 @@ type Claim struct {
 	Scheduler string `json:"scheduler"`
 	Job       string `json:"job,omitempty"`
 	Restart   int    `json:"restart"` // how often the job had been requeued
-	Queue     string `json:"queue,omitempty"`
+	// Array is the id that the job was submitted under, if it is an element with one of its own. Element is the scheduler's index.
+	Array   string `json:"array,omitempty"`
+	Element string `json:"element,omitempty"`
+	Queue   string `json:"queue,omitempty"`
 	// Chain is alike for the jobs that continue each other, and Continuation is this one's place among them, from 0.
 	Chain        string `json:"chain,omitempty"`
 	Continuation int    `json:"continuation,omitempty"`

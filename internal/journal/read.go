@@ -19,6 +19,8 @@ type Reader struct {
 	State  State
 	// Each, if not nil, sees every event after State has.
 	Each func(*Event)
+	// Torn is true if a segment has ended in a part of a record, as one that is being written may.
+	Torn bool
 
 	epoch  int // the segment being read, and the place after its last good record
 	offset int64
@@ -73,6 +75,7 @@ func (r *Reader) readSegment(path string, segment io.Reader) error {
 	for line := []byte(nil); ; {
 		var err error
 		if line, err = readLine(in, line[:0]); errors.Is(err, io.EOF) {
+			r.Torn = r.Torn || bad != nil || len(line) > 0
 			return nil
 		} else if err != nil {
 			return err

@@ -11,6 +11,7 @@ import (
 
 	"berth/internal/atomic"
 	"berth/internal/job"
+	"berth/internal/journal"
 )
 
 // Variable gives a job the folder of its record.
@@ -171,6 +172,25 @@ func (r *Record) Runs(only int) (folders []string) {
 			}
 		})
 	}
+	return folders
+}
+
+// AllRuns is [Record.Runs] with the earlier runs of each part too, oldest first.
+func (r *Record) AllRuns(only int) (folders []string) {
+	for _, link := range r.Links() {
+		link.eachMark(func(kind string, index int) {
+			var folder string
+			if strings.HasPrefix(kind, takenMark) && (only == job.NoIndex || only == index) && atomic.LoadJSON(link.mark(kind, index), &folder) == nil {
+				folders = append(folders, folder)
+			}
+		})
+	}
+	folders = slices.Compact(slices.Sorted(slices.Values(append(folders, r.Runs(only)...))))
+	began := map[string]time.Time{}
+	for _, folder := range folders {
+		began[folder] = journal.Folder(folder).Began()
+	}
+	slices.SortStableFunc(folders, func(a, b string) int { return began[a].Compare(began[b]) })
 	return folders
 }
 

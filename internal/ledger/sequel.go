@@ -32,11 +32,8 @@ func (r *Record) ChainName(index int) string {
 	return fmt.Sprint(r.Chain[0], "/", index)
 }
 
-// addTaken notes each run of a chain's job, as any of them may have work left.
+// addTaken notes each of a job's runs, as any of them may have work left.
 func (r *Record) addTaken(index int, folder string) error {
-	if r.Chain == nil {
-		return nil
-	}
 	return atomic.SaveJSON(r.mark(fmt.Sprintf("%s%.8x", takenMark, sha256.Sum256([]byte(folder))), index), folder)
 }
 

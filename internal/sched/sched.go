@@ -32,6 +32,13 @@ type Scheduler interface {
 // Warner is a [Scheduler] that tells a job of its time limit with a signal of its own.
 type Warner interface{ LimitSignal() syscall.Signal }
 
+// Accountant is a [Scheduler] that can tell what jobs have held and used.
+type Accountant interface {
+	// Stints asks about all the jobs at once, or with no ids about this user's that have run or waited since then. A job's
+	// come in order of time. What is there is true even with an error.
+	Stints(ctx context.Context, ids []string, since time.Time) ([]job.Stint, error)
+}
+
 // Describer is a [Scheduler] that can tell of its cluster.
 type Describer interface {
 	// Version is "" if the scheduler is not installed.
@@ -54,7 +61,9 @@ type Allocation struct {
 	Scheduler string
 	JobID     string    // "" outside a job
 	Element   string    // its index in a job array, or ""
+	ArrayID   string    // that array's, where the job has another of its own
 	Queue     string    // as it was asked for, or "" if it is not known
+	RunsIn    string    // the queue that it is billed for, if that is known apart from Queue
 	Restart   int       // how often the job has been requeued
 	End       time.Time // zero if there is none, or it is not known
 	Unlimited bool      // there is none

@@ -34,6 +34,15 @@ type Script interface {
 	Uses(text string) bool
 }
 
+// NoScript is that of a job which has none.
+type NoScript struct{}
+
+// Option implements [Script].
+func (NoScript) Option(string) (string, bool) { return "", false }
+
+// Uses implements [Script].
+func (NoScript) Uses(string) bool { return false }
+
 func find(queues []Queue, name string) (Queue, bool) {
 	i := slices.IndexFunc(queues, func(q Queue) bool { return q.Name == name || name == "" && q.Default })
 	if i < 0 {

@@ -55,7 +55,7 @@ func (s Scheduler) Allocation(ctx context.Context) (*sched.Allocation, error) {
 		tools = tools.With("PATH=" + tools.Get("PATH") + ":" + filepath.Join(root, "bin"))
 	}
 	a := &sched.Allocation{
-		Scheduler: s.Name(), JobID: id, Element: cmp.Or(s.Env.Get("PBS_ARRAY_INDEX"), s.Env.Get("PBS_ARRAYID")), Queue: s.Env.Get("PBS_O_QUEUE"),
+		Scheduler: s.Name(), JobID: id, Element: cmp.Or(s.Env.Get("PBS_ARRAY_INDEX"), s.Env.Get("PBS_ARRAYID")), Queue: s.Env.Get("PBS_O_QUEUE"), RunsIn: s.Env.Get("PBS_QUEUE"),
 		Env: s.Env.WithDefaults(sched.KeepMPIHere("tm,pbs")...), NodeVariables: dialect.NodeVariables, Warnings: warnings,
 	}
 	if s.Env.Get("OMP_NUM_THREADS") == s.Env.Get("NCPUS") { // PBS's own, which would give each task a thread for every CPU

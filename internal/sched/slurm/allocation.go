@@ -28,7 +28,8 @@ func (s Scheduler) Allocation(ctx context.Context) (*sched.Allocation, error) {
 
 	a := local.ThisMachine(s.Name(), id, s.Env.Without(dialect.RankVariables...).WithDefaults(sched.KeepMPIHere("slurm")...).With(dialect.SrunGuard(id)))
 	a.End, a.Unlimited, a.Here = j.End, j.Unlimited, s.Env.Get("SLURMD_NODENAME")
-	a.Scratch = j.Scratch
+	a.Scratch, a.ArrayID = j.Scratch, s.Env.Get("SLURM_ARRAY_JOB_ID")
+	a.RunsIn = s.Env.Get("SLURM_JOB_PARTITION")
 	a.Restart, _ = strconv.Atoi(s.Env.Get("SLURM_RESTART_COUNT")) // unset until the first requeue
 	a.Nodes, a.Element = nil, s.Env.Get("SLURM_ARRAY_TASK_ID")
 	if parts, _ := strconv.Atoi(s.Env.Get("SLURM_HET_SIZE")); parts > 1 {

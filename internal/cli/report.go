@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"berth/internal/atomic"
+	"berth/internal/diag"
+	"berth/internal/report"
+	"berth/internal/report/page"
+)
+
+func (a *app) reportCommand() *cobra.Command {
+	var html, csv string
+	var since time.Duration
+	cmd := &cobra.Command{
+		Use:   "report [JOB|DIR]...",
+		Short: "Say what a job really used, and what to ask for next time",
+		Long: `  berth report
+  berth report 4711 --html report.html
+  berth report --since 7d
+
+Reports on a job or a run, finished or not. One that did not use berth is reported from the scheduler's accounts. With no
+argument it takes the latest job, or the newest run that was started by hand since. Several get a line each.`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			several := since > 0 || len(args) > 1
+			switch {
+			case since > 0 && len(args) > 0:
+				return diag.Errorf("--since finds the jobs itself").Hint("leave it out, or the jobs")
+			case several && html != "":
+				return diag.Errorf("--html is for one job or run").Hint("name it, as in: berth report 4711 --html %s", html)
+			case html == "-" && csv == "-", a.json && (html == "-" || csv == "-"):
+				return errors.New("standard output can take only one form of the report")
+			}
+			reports, err := a.gatherReports(cmd.Context(), args, since)
+			if err != nil {
+				return err
+			}
+			forms := map[*string]func(io.Writer) error{&csv: func(w io.Writer) error { return report.WriteJobsCSV(w, reports) }}
+			if !several {
+				forms[&csv] = func(w io.Writer) error { return report.WriteCSV(w, reports[0]) }
+				forms[&html] = func(w io.Writer) error { return page.Write(w, reports[0]) }
+			}
+			for _, path := range []*string{&html, &csv} {
+				if err := a.saveReport(*path, forms[path]); err != nil {
+					return err
+				}
+			}
+			switch {
+			case html == "-" || csv == "-":
+				return nil
+			case a.json && several:
+				return a.JSON(map[string]any{"jobs": report.WithoutTasks(reports), "total": report.Sum(reports)})
+			case a.json:
+				return a.JSON(reports[0])
+			case several:
+				return a.Reports(reports)
+			}
+			return a.Report(reports[0])
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&html, "html", "", "also write a page that needs nothing else to `FILE`, or with - only that")
+	flags.StringVar(&csv, "csv", "", "also write a row for each task, or for each of several jobs, to `FILE`, or with - only that")
+	flags.Var(durationFlag(&since, time.Second), "since", "report on your jobs of the last `DURATION`, such as 7d")
+	return cmd
+}
+
+func (a *app) saveReport(path string, write func(io.Writer) error) error {
+	if path == "" {
+		return nil
+	} else if path == "-" {
+		return write(a.Out)
+	}
+	var text bytes.Buffer
+	err := write(&text)
+	if info, _ := os.Stat(path); err == nil && info != nil && info.Mode().IsRegular() {
+		err = atomic.Replace(path, text.Bytes())
+	} else if err == nil {
+		err = os.WriteFile(path, text.Bytes(), 0o666)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, diag.Cause(err))
+	}
+	a.Say("wrote %s", path)
+	return nil
+}

@@ -1,0 +1,280 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"berth/internal/coord"
+	"berth/internal/diag"
+	"berth/internal/job"
+	"berth/internal/journal"
+	"berth/internal/ledger"
+	"berth/internal/proc"
+	"berth/internal/report"
+	"berth/internal/sched"
+	"berth/internal/site"
+)
+
+// A subject is a job, or else a run.
+type subject struct {
+	target *ledger.Target
+	folder journal.Folder
+}
+
+// reporting is the gathering of one berth report's sources. It asks the scheduler once for all the jobs.
+type reporting struct {
+	*desk
+	stints  map[string][]job.Stint // by the job's number
+	trouble error
+	claims  map[string]map[string][]journal.Claim // by a job's folder, and a run's in it
+}
+
+func (a *app) gatherReports(ctx context.Context, args []string, since time.Duration) (reports []*report.Report, err error) {
+	g := &reporting{stints: map[string][]job.Stint{}}
+	if g.desk, err = a.openDesk(); err != nil {
+		return nil, err
+	}
+	var subjects []subject
+	if since > 0 {
+		subjects = g.recentSubjects(ctx, time.Now().Add(-since))
+	} else if subjects, err = g.namedSubjects(ctx, args); err != nil {
+		return nil, err
+	}
+	var targets []ledger.Target
+	for _, s := range subjects {
+		if s.target != nil {
+			targets = append(targets, *s.target)
+		}
+	}
+	looks := g.look(ctx, targets, g.Every)
+	for _, s := range subjects {
+		sources := report.Sources{Name: filepath.Base(string(s.folder)), Runs: []report.Run{g.run(ctx, s.folder, nil)}}
+		if s.target != nil {
+			if sources, err = g.ofJob(ctx, *s.target, looks[0]); err != nil {
+				return nil, err
+			}
+			looks = looks[1:]
+		}
+		sources.Rate, sources.Now = hourly(g.profile), time.Now()
+		r, err := report.Build(sources)
+		if err != nil && len(subjects) == 1 {
+			return nil, err
+		} else if err != nil {
+			g.Warn(err.Error())
+			continue
+		}
+		reports = append(reports, r)
+	}
+	return reports, nil
+}
+
+func (g *reporting) namedSubjects(ctx context.Context, args []string) (subjects []subject, err error) {
+	if len(args) == 0 {
+		_, target, err := g.jobForLogs(nil, false)
+		if subjects = []subject{{target: target}}; err == nil && target == nil {
+			subjects[0].folder, err = runFolder(nil)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, arg := range args {
+		var s subject
+		if _, isID := job.ParseRef(arg); !isID || journal.Folder(arg).Claimed(1) {
+			s.folder, err = runFolder([]string{arg})
+		} else if targets, refused := g.targets([]string{arg}); refused == nil {
+			s.target = &targets[0]
+		} else {
+			err = refused
+		}
+		if err != nil {
+			return nil, err
+		}
+		if !slices.ContainsFunc(subjects, s.same) { // or it would count twice
+			subjects = append(subjects, s)
+		}
+	}
+	var ids []string
+	for _, s := range subjects {
+		if s.target != nil {
+			for _, link := range s.target.Links() {
+				ids = append(ids, link.ID)
+			}
+		}
+	}
+	if ids != nil {
+		g.askAccounts(ctx, ids, time.Time{})
+	}
+	return subjects, nil
+}
+
+func (s subject) same(other subject) bool {
+	if s.target == nil || other.target == nil {
+		return sameFile(string(s.folder), string(other.folder))
+	}
+	return s.target.ID == other.target.ID && s.target.Index == other.target.Index
+}
+
+func (g *reporting) askAccounts(ctx context.Context, ids []string, since time.Time) (found []string) {
+	accountant, keeps := g.backend.(sched.Accountant)
+	if !keeps {
+		return nil
+	}
+	stints, err := accountant.Stints(ctx, ids, since)
+	for _, s := range stints {
+		if number := job.Number(s.ID); g.stints[number] == nil {
+			found = append(found, s.ID)
+		}
+		g.stints[job.Number(s.ID)] = append(g.stints[job.Number(s.ID)], s)
+	}
+	g.trouble = err
+	return found
+}
+
+// recentSubjects are the jobs that the scheduler or berth knows of, and then the runs here that were in none.
+func (g *reporting) recentSubjects(ctx context.Context, since time.Time) (subjects []subject) {
+	ids := g.askAccounts(ctx, nil, since)
+	if g.trouble != nil {
+		g.Warn(fmt.Sprintf("only the jobs that berth has submitted are listed: %v", g.trouble))
+	}
+	for r := range g.All {
+		if r.Submitted.After(since) {
+			ids = append(ids, r.ID)
+		}
+	}
+	seen, found := map[string]bool{}, g.Find(ids...)
+	for _, id := range ids {
+		if r := found[id]; !seen[job.Number(r.ID)] {
+			seen[job.Number(r.ID)], subjects = true, append(subjects, subject{target: &ledger.Target{Record: r, Index: job.NoIndex}})
+		}
+	}
+	slices.SortFunc(subjects, func(a, b subject) int {
+		one, other := job.Number(a.target.ID), job.Number(b.target.ID)
+		return cmp.Or(len(one)-len(other), cmp.Compare(one, other))
+	})
+	for _, folder := range coord.Runs(func(c journal.Claim) bool { return c.Job == "" && c.Time.After(since) }) {
+		subjects = append(subjects, subject{folder: folder})
+	}
+	return subjects
+}
+
+func (g *reporting) run(ctx context.Context, folder journal.Folder, counts func(journal.Claim) bool) report.Run {
+	return report.Run{Folder: folder, Counts: counts, Going: func(state *journal.State) bool {
+		_, life := coord.Holder(folder, state, g.jobJudge(ctx))
+		return life != proc.Dead
+	}}
+}
+
+func (g *reporting) ofJob(ctx context.Context, t ledger.Target, look *ledger.Report) (report.Sources, error) {
+	status := look.Status
+	s := report.Sources{Name: status.Name, Job: &status, Limit: time.Duration(t.Limit) * time.Second}
+	folders, dirs := t.AllRuns(t.Index), []string{"."}
+	for _, link := range t.Links() {
+		for _, stint := range g.stints[job.Number(link.ID)] {
+			if t.Index == job.NoIndex || stint.Index == link.Ref(t.Index).Index {
+				s.Stints, s.Name, dirs = append(s.Stints, stint), cmp.Or(s.Name, stint.Name), append(dirs, stint.Dir)
+			}
+		}
+	}
+	// A job that berth did not submit may have used it all the same.
+	ours := func(c journal.Claim) bool {
+		return c.Scheduler == g.backend.Name() && slices.ContainsFunc(t.Links(), func(link *ledger.Record) bool {
+			return job.Number(cmp.Or(c.Array, c.Job)) == job.Number(link.ID) && c.Time.After(link.Submitted.Add(-time.Hour)) &&
+				(t.Index == job.NoIndex || c.Element == fmt.Sprint(link.Ref(t.Index).Index))
+		})
+	}
+	if t.Folder() == "" {
+		for _, dir := range slices.Compact(dirs) {
+			folders = append(folders, g.runsIn(dir, ours)...)
+		}
+	}
+	for _, folder := range folders {
+		if known := slices.ContainsFunc(s.Runs, func(r report.Run) bool { return sameFile(string(r.Folder), folder) }); !journal.Folder(folder).HoldsRun() {
+			s.Notes = append(s.Notes, fmt.Sprintf("its run is no longer in %s", folder))
+		} else if !known {
+			s.Runs = append(s.Runs, g.run(ctx, journal.Folder(folder), ours))
+		}
+	}
+	status.ID = g.spell(job.Ref{ID: t.ID, Index: t.Index})
+	if n := len(s.Stints); n > 0 && status.State == job.IsUnknown {
+		status.State, status.Reason = s.Stints[n-1].State, s.Stints[n-1].Reason
+	}
+	if status.State == job.IsFailed && status.Code != nil {
+		status.Reason = detail(status, nil)
+	}
+	switch {
+	case s.Stints != nil || status.State == job.IsPending:
+	case s.Runs == nil && t.Folder() == "" && status.State == job.IsUnknown:
+		return s, diag.Errorf("nothing is known of a job %s: %w", status.ID, cmp.Or(g.trouble, fmt.Errorf("%s does not know it, or no longer does", g.backend.Name()))).
+			Hint("berth status --all lists the jobs that berth has submitted; a run is named by its folder")
+	case g.trouble != nil:
+		s.Notes = append(s.Notes, fmt.Sprintf("the scheduler's accounts cannot be had: %v", g.trouble))
+	default:
+		s.Notes = append(s.Notes, "the scheduler has no account of it")
+	}
+	return s, nil
+}
+
+// runsIn lists the runs in a folder's usual place that have a wanted claim.
+func (g *reporting) runsIn(dir string, wanted func(journal.Claim) bool) (folders []string) {
+	if g.claims == nil {
+		g.claims = map[string]map[string][]journal.Claim{}
+	}
+	if g.claims[dir] == nil {
+		g.claims[dir] = map[string][]journal.Claim{}
+		entries, _ := os.ReadDir(filepath.Join(dir, coord.RunsDir)) // most have none
+		for _, e := range entries {
+			folder := journal.Folder(filepath.Join(dir, coord.RunsDir, e.Name()))
+			for epoch := 1; folder.Claimed(epoch); epoch++ {
+				claim, _ := folder.ReadClaim(epoch)
+				g.claims[dir][string(folder)] = append(g.claims[dir][string(folder)], claim)
+			}
+		}
+	}
+	for _, folder := range slices.Sorted(maps.Keys(g.claims[dir])) {
+		if slices.ContainsFunc(g.claims[dir][folder], wanted) {
+			folders = append(folders, folder)
+		}
+	}
+	return folders
+}
+
+// hourly prices what a job held as if it had asked for just that.
+func hourly(p *site.Profile) report.Rate {
+	const hours = 100 // as a price is to the cent
+	if p == nil {
+		return nil
+	}
+	return func(s job.Stint) (float64, string) {
+		queue := s.Queue
+		if !p.HasQueue(queue) { // PBS routes a job on to a queue with a longer name
+			queue = strings.TrimSuffix(queue, "-exec")
+		}
+		if s.Nodes == 0 || queue != "" && !p.HasQueue(queue) {
+			return 0, ""
+		}
+		r := job.Request{Nodes: s.Nodes, QOS: s.QOS, CPUs: job.Each(job.PerJob, s.Cores), Time: hours * time.Hour}
+		if s.GPUs > 0 {
+			r.GPUs = job.Each(job.PerJob, s.GPUs)
+		}
+		if s.Mem > 0 {
+			r.Mem = job.Each(job.PerJob, s.Mem)
+		}
+		j := p.In(queue, r, site.NoScript{})
+		if j.Node.CPUIsThread {
+			r.CPUs.N = int64(cmp.Or(s.CPUs, s.Cores*max(1, j.Node.Threads)))
+			j = p.In(queue, r, site.NoScript{})
+		}
+		if price := j.Price(); price != nil {
+			return price.Amount / hours, price.Unit
+		}
+		return 0, ""
+	}
+}

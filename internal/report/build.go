@@ -1,0 +1,256 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"berth/internal/job"
+	"berth/internal/journal"
+	"berth/internal/lazy"
+)
+
+// Sources are all that is known of a job or a run.
+type Sources struct {
+	Name string
+	// Job is nil for a run that is reported by itself. Limit is what berth has asked for, or 0.
+	Job    *job.Status
+	Limit  time.Duration
+	Stints []job.Stint
+	Runs   []Run
+	// Rate is what a holding costs an hour, or is nil.
+	Rate  Rate
+	Notes []string
+	Now   time.Time
+}
+
+// A Rate returns the site's price for an hour, and its unit or "" if it has none.
+type Rate func(job.Stint) (amount float64, unit string)
+
+// Build makes the report. It fails only if a journal cannot be read at all.
+func Build(s Sources) (*Report, error) {
+	r := &Report{Name: s.Name, Dirs: []string{}, Notes: append([]string{}, s.Notes...), Tasks: []*Task{}, Causes: []Cause{}, Advice: []Advice{}, whole: true}
+	p := &replay{Report: r, now: s.Now, nodes: map[string]*Node{}, lanes: map[laneKey]*Lane{}}
+	if s.Runs != nil {
+		r.Totals = &journal.Totals{}
+	}
+	for _, run := range s.Runs {
+		if err := p.read(run, len(s.Runs) > 1); err != nil {
+			return nil, err
+		}
+		r.Dirs = append(r.Dirs, string(run.Folder))
+	}
+	p.orderLanes()
+	p.judge()
+	gpus := r.addSamples()
+
+	stints := s.Stints
+	if s.Job != nil {
+		r.Job, r.State, r.Reason = &s.Job.ID, string(s.Job.State), unlessZero(s.Job.Reason)
+	}
+	if stints == nil {
+		stints = p.stints()
+	}
+	r.addStints(stints, s.Limit)
+	r.weigh(gpus)
+	r.price(stints, s.Rate, gpus)
+	r.groupFailures()
+	r.advise(stints, s)
+	if len(r.Attempts) > 0 && s.Stints != nil && r.elements == 1 && r.Ran != nil && *r.Ran-r.Span > max(30, *r.Ran/5) {
+		r.note("berth's runs took %s of the job; the figures for slots and GPUs are of that time alone", Duration(r.Span))
+	}
+	return r, nil
+}
+
+// judge gives the state of the runs.
+func (p *replay) judge() {
+	why := ""
+	for _, e := range p.epochs {
+		why = e.why
+	}
+	switch t := p.Totals; {
+	case t == nil:
+	case p.going:
+		p.State = string(job.IsRunning)
+	case t.Succeeded == t.Tasks && t.Tasks > 0:
+		p.State = string(job.IsSucceeded)
+	case t.NotRun == 0 && t.Tasks > 0 || p.group && t.Failed > 0:
+		p.State = string(job.IsFailed)
+	default:
+		p.State, p.Reason = "stopped", unlessZero(why)
+	}
+}
+
+// stints stand in for a scheduler's.
+func (p *replay) stints() (stints []job.Stint) {
+	for _, e := range p.epochs {
+		if e.Nodes > 0 {
+			stints = append(stints, job.Stint{
+				Status: job.Status{Ref: job.Ref{ID: e.claim.Job, Index: job.NoIndex}}, Queue: e.claim.Queue, Began: time.UnixMilli(int64(e.began * 1000)),
+				Ran: time.Duration((e.ended - e.began) * float64(time.Second)), Nodes: e.Nodes, Cores: e.Cores, GPUs: e.GPUs, Mem: job.Size(e.Mem),
+			})
+		}
+	}
+	return stints
+}
+
+// addSamples returns how busy the GPUs were, weighted by the seconds for which that is known.
+func (r *Report) addSamples() (busy mean) {
+	var cpu, joules *float64
+	for _, n := range r.Nodes {
+		for _, s := range n.Samples {
+			u := &r.Used
+			cpu, u.Peak, u.Read, u.Written = sum(cpu, s.CPU), most(u.Peak, s.Peak), sum(u.Read, s.Read), sum(u.Written, s.Written)
+			for _, gpu := range s.GPUUse {
+				busy.add(gpu.Busy, s.To-s.From)
+				if gpu.Watts != nil {
+					joules = sum(joules, new(*gpu.Watts*(s.To-s.From)))
+				}
+				if gpu.Peak != nil && (u.GPUPeak == nil || *gpu.Peak > *u.GPUPeak) {
+					u.GPUPeak, u.GPUMem = gpu.Peak, gpu.Total
+				}
+			}
+		}
+	}
+	// Samples cover tasks that are running or were lost, and results cover those too short for a sample.
+	r.Used.CPU, r.Used.Energy = most(r.Used.CPU, cpu), ratio(joules, 3.6e6)
+	for _, t := range r.Tasks {
+		r.Used.Peak = most(r.Used.Peak, t.Peak)
+	}
+	if r.Used.Peak != nil && *r.Used.Peak == 0 {
+		r.Used.Peak = nil
+	}
+	return busy
+}
+
+// addStints adds the goes of each element up. The time is that of the element that ran longest.
+func (r *Report) addStints(stints []job.Stint, limit time.Duration) {
+	type element struct {
+		ran, waited time.Duration
+		free        time.Time // when it last ended
+		starts      int
+	}
+	elements := map[int]*element{}
+	var cpu *float64
+	stints = slices.Clone(stints)
+	slices.SortStableFunc(stints, func(a, b job.Stint) int { return a.Began.Compare(b.Began) })
+	for _, s := range stints {
+		if limit = cmp.Or(s.Limit, limit); s.Began.IsZero() {
+			continue
+		}
+		if elements[s.Index] == nil {
+			elements[s.Index] = &element{}
+		}
+		e := elements[s.Index]
+		if since := slices.MaxFunc([]time.Time{s.Submitted, e.free}, time.Time.Compare); !s.Submitted.IsZero() {
+			e.waited += max(0, s.Began.Sub(since))
+			r.Waited = most(r.Waited, new(round(e.waited.Seconds(), 3)))
+		}
+		e.ran, e.free, e.starts = e.ran+s.Ran, s.Began.Add(s.Ran), e.starts+1
+		r.Ran, r.Starts, r.Began = most(r.Ran, new(round(e.ran.Seconds(), 3))), max(r.Starts, e.starts), cmp.Or(r.Began, s.Began)
+
+		if s.Nodes >= r.Held.Nodes {
+			r.Held, r.queue = Held{s.Nodes, s.Cores, s.GPUs, int64(s.Mem)}, s.Queue
+		}
+		r.coreSeconds, r.gpuSeconds = r.coreSeconds+float64(s.Cores)*s.Ran.Seconds(), r.gpuSeconds+float64(s.GPUs)*s.Ran.Seconds()
+		if cpu = sum(cpu, s.Used.CPU); s.Used.Peak != nil && s.Nodes > 0 {
+			r.Used.Peak = most(r.Used.Peak, new(*s.Used.Peak/int64(s.Nodes)))
+		}
+	}
+	// The scheduler also counts the rest of the script, but not what is still running.
+	if r.Used.CPU = most(r.Used.CPU, cpu); r.Used.CPU != nil {
+		r.Used.CPU = new(round(*r.Used.CPU, 3))
+	}
+	r.Limit, r.elements = unlessZero(max(0, limit).Seconds()), len(elements)
+}
+
+func (r *Report) weigh(gpus mean) {
+	e := &r.Efficiency
+	e.CPU, e.GPU = ratio(r.Used.CPU, r.coreSeconds), ratio(gpus.value(), 100)
+	if r.Held.Nodes > 0 {
+		e.Memory = ratio(r.Used.Peak, r.Held.Mem/int64(r.Held.Nodes))
+	}
+	if r.Used.GPUMem != nil {
+		e.GPUMemory = ratio(r.Used.GPUPeak, *r.Used.GPUMem)
+	}
+	if taken, open := r.fullness(); len(r.Attempts) > 0 {
+		e.Slots = ratio(&taken, open)
+	}
+}
+
+// OnGPUs reports whether the slots are GPUs.
+func (r *Report) OnGPUs() bool {
+	return slices.ContainsFunc(r.Lanes, func(l *Lane) bool { return l.GPU != "" && l.Attempts != nil })
+}
+
+// fullness is the seconds for which the lanes had a task, and for which they were there.
+func (r *Report) fullness() (taken, open float64) {
+	onGPUs := r.OnGPUs()
+	for _, lane := range r.Lanes {
+		if (lane.GPU != "") != onGPUs {
+			continue
+		}
+		until := 0.0
+		for _, a := range lane.Attempts {
+			taken, until = taken+max(0, a.To-max(a.From, until)), max(until, a.To)
+		}
+		open += lane.open
+	}
+	return min(taken, open), open
+}
+
+func (r *Report) price(stints []job.Stint, rate Rate, gpus mean) {
+	amount, unit := costOf(stints, rate)
+	if unit == "" {
+		return
+	}
+	r.Cost = &Cost{Amount: round(amount, 2), Unit: unit}
+	var idle *float64
+	switch taken, open := r.fullness(); {
+	case gpus.weight > 0:
+		idle, r.Cost.IdleOn = ratio(new(gpus.weight-gpus.total/100), r.gpuSeconds), "GPUs that were not busy"
+	case r.OnGPUs():
+		idle, r.Cost.IdleOn = ratio(new(open-taken), r.gpuSeconds), "GPUs that had no task"
+	case r.Held.GPUs == 0 && r.Efficiency.CPU != nil:
+		idle, r.Cost.IdleOn = new(max(0, 1-*r.Efficiency.CPU)), "cores that were not busy"
+	}
+	if idle != nil {
+		r.Cost.Idle = new(round(amount*min(*idle, 1), 2))
+	}
+}
+
+// costOf has no unit unless all that has run has a price.
+func costOf(stints []job.Stint, rate Rate) (amount float64, unit string) {
+	for _, s := range stints {
+		if rate == nil || s.Began.IsZero() {
+			continue
+		}
+		hourly, its := rate(s)
+		if its == "" || s.ID == "" || unit != "" && its != unit {
+			return 0, ""
+		}
+		amount, unit = amount+hourly*s.Ran.Hours(), its
+	}
+	return amount, unit
+}
+
+var digits = lazy.Regexp(`\d+`)
+
+// groupFailures goes by the reason, and by the last line without its numbers. The commonest cause is first.
+func (r *Report) groupFailures() {
+	places := map[string]int{}
+	for _, t := range r.Tasks {
+		if t.State != journal.Failed {
+			continue
+		}
+		lines := strings.Split(strings.TrimSpace(t.Tail), "\n")
+		cause := Cause{Reason: *cmp.Or(t.Reason, new("")), Line: strings.TrimSpace(lines[len(lines)-1])}
+		key := cause.Reason + "\n" + digits().ReplaceAllString(cause.Line, "0")
+		if _, known := places[key]; !known {
+			places[key], r.Causes = len(r.Causes), append(r.Causes, cause)
+		}
+		r.Causes[places[key]].Tasks = append(r.Causes[places[key]].Tasks, t.ID)
+	}
+	slices.SortStableFunc(r.Causes, func(a, b Cause) int { return len(b.Tasks) - len(a.Tasks) })
+}

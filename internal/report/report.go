@@ -1,0 +1,221 @@
+// Package report works out what a job or a run has really used, from its journals and its scheduler's accounts, and what to
+// ask for next time. What is not known is nil, and never 0.
+package report
+
+import (
+	"slices"
+	"time"
+
+	"berth/internal/job"
+	"berth/internal/journal"
+)
+
+// Report is all that there is to say of one job, or of one run. Times are in seconds.
+type Report struct {
+	Name   string    `json:"name"`
+	Job    *string   `json:"job"`
+	Dirs   []string  `json:"dirs"`
+	State  string    `json:"state"` // a job's, or for a run succeeded, failed, running or stopped
+	Reason *string   `json:"reason"`
+	Began  time.Time `json:"began,omitzero"`
+	Waited *float64  `json:"waited_seconds"`
+	Ran    *float64  `json:"ran_seconds"`
+	Limit  *float64  `json:"limit_seconds"`
+	// Starts counts requeues, continuations and resumes too, and is that of the element with the most.
+	Starts int `json:"starts"`
+
+	Held       Held            `json:"held"`
+	Used       Used            `json:"used"`
+	Efficiency Efficiency      `json:"efficiency"`
+	Cost       *Cost           `json:"cost"`
+	Totals     *journal.Totals `json:"totals"`
+	// Notes say what the figures leave out.
+	Notes []string `json:"notes"`
+
+	Causes []Cause  `json:"failures"`
+	Advice []Advice `json:"advice"`
+	Next   Flags    `json:"next"`
+	Tasks  []*Task  `json:"tasks"`
+
+	Timeline `json:"-"`
+
+	coreSeconds, gpuSeconds float64 // that were held
+	queue                   string
+	group                   bool // it is of berth launch
+	stoppedForTime          bool
+	whole                   bool // all of its runs' epochs count
+	elements                int
+}
+
+// Held is what one go of the job had, in all. What is 0 is not known, or none.
+type Held struct {
+	Nodes int   `json:"nodes"`
+	Cores int   `json:"cores"`
+	GPUs  int   `json:"gpus"`
+	Mem   int64 `json:"memory_bytes"`
+}
+
+// Used is what was done with that.
+type Used struct {
+	CPU     *float64 `json:"cpu_seconds"`
+	Peak    *int64   `json:"max_rss_bytes_per_node"`
+	Read    *int64   `json:"read_bytes"`
+	Written *int64   `json:"written_bytes"`
+	// GPUPeak is the most memory that any one GPU had in use, and GPUMem is all of that one's.
+	GPUPeak *int64   `json:"max_gpu_memory_bytes"`
+	GPUMem  *int64   `json:"gpu_memory_bytes"`
+	Energy  *float64 `json:"gpu_kilowatt_hours"`
+}
+
+// Efficiency is in parts of 1.
+type Efficiency struct {
+	Slots     *float64 `json:"slots"` // the time for which a lane had a task
+	CPU       *float64 `json:"cpu"`
+	Memory    *float64 `json:"memory"` // the peak
+	GPU       *float64 `json:"gpu"`
+	GPUMemory *float64 `json:"gpu_memory"`
+}
+
+// Cost is in the site's unit.
+type Cost struct {
+	Amount float64  `json:"amount"`
+	Unit   string   `json:"unit"`
+	Idle   *float64 `json:"idle"`
+	IdleOn string   `json:"idle_on,omitempty"` // as in "GPUs that were not busy"
+}
+
+// Task is one task or rank. All but its attempts is of its last.
+type Task struct {
+	ID       int               `json:"id"`
+	Dir      string            `json:"dir,omitempty"` // if the report has several
+	Command  string            `json:"command"`
+	State    journal.TaskState `json:"state"`
+	ExitCode *int              `json:"exit_code"`
+	Attempts int               `json:"attempts"`
+	Node     *string           `json:"node"`
+	GPUs     []string          `json:"gpus"`
+	Wall     *float64          `json:"wall_seconds"`
+	CPU      *float64          `json:"cpu_seconds"`
+	Peak     *int64            `json:"max_rss_bytes"`
+	Read     *int64            `json:"read_bytes"`
+	Written  *int64            `json:"written_bytes"`
+	GPUBusy  *float64          `json:"gpu_busy_percent"`
+	GPUPeak  *int64            `json:"max_gpu_memory_bytes"`
+	Reason   *string           `json:"reason"`
+
+	CPUs []int  `json:"-"` // that it was bound to
+	Tail string `json:"-"` // its last lines, unless it succeeded
+}
+
+// Cause is some tasks that have failed alike.
+type Cause struct {
+	Reason string `json:"reason"`
+	Line   string `json:"last_line"` // of the first
+	Tasks  []int  `json:"tasks"`
+}
+
+// Advice is a change, and the figures that speak for it.
+type Advice struct {
+	Topic    string `json:"topic"`
+	Evidence string `json:"evidence"`
+	Action   string `json:"action"`
+	Flags
+}
+
+// Flags are for berth submit, and for berth run.
+type Flags struct {
+	Submit string `json:"submit_flags,omitempty"`
+	Run    string `json:"run_flags,omitempty"`
+}
+
+// Timeline is what happened when. Its clock starts at 0, and stands still between one epoch and the next.
+type Timeline struct {
+	Span     float64
+	Breaks   []float64 // where an epoch follows another
+	Nodes    []*Node
+	Lanes    []*Lane
+	Attempts []*Attempt // in the order in which they began
+}
+
+// Node is one that had an agent.
+type Node struct {
+	Name    string
+	Cores   int
+	CPUs    []int
+	Mem     int64
+	GPUs    []string
+	Samples []Sample
+}
+
+// Sample is what a node's processes used in some time. Its GPUUse is in the order of the node's GPUs.
+type Sample struct {
+	From, To float64
+	job.Usage
+}
+
+// A Lane is where attempts follow each other: a GPU, or for those with none a slot of a node's. Attempts that share a GPU overlap.
+type Lane struct {
+	Node     *Node
+	GPU      string // or ""
+	Slot     int
+	Attempts []*Attempt
+
+	open float64 // the time for which it was there
+}
+
+// Attempt is one go at a task.
+type Attempt struct {
+	Task     *Task
+	Number   int
+	From, To float64
+	State    journal.TaskState
+	CPUs     []int
+}
+
+// Slowest lists up to so many tasks that have ended, the slowest first.
+func (r *Report) Slowest(most int) (tasks []*Task) {
+	for _, t := range r.Tasks {
+		if t.Wall == nil || t.State == journal.Running {
+			continue
+		}
+		at := len(tasks)
+		for at > 0 && *tasks[at-1].Wall < *t.Wall {
+			at--
+		}
+		if at < most {
+			tasks = slices.Insert(tasks, at, t)[:min(len(tasks)+1, most)]
+		}
+	}
+	return tasks
+}
+
+// Total is what several jobs have spent.
+type Total struct {
+	CoreHours float64            `json:"core_hours"`
+	GPUHours  float64            `json:"gpu_hours"`
+	Costs     map[string]float64 `json:"costs"` // by unit
+	Unpriced  int                `json:"unpriced"`
+}
+
+// Sum adds them up.
+func Sum(reports []*Report) Total {
+	t := Total{Costs: map[string]float64{}}
+	for _, r := range reports {
+		t.CoreHours, t.GPUHours = round(t.CoreHours+r.coreSeconds/3600, 6), round(t.GPUHours+r.gpuSeconds/3600, 6)
+		if c := r.Cost; c != nil {
+			t.Costs[c.Unit] = round(t.Costs[c.Unit]+c.Amount, 2)
+		} else if r.Ran != nil {
+			t.Unpriced++
+		}
+	}
+	return t
+}
+
+// WithoutTasks returns copies whose lists of tasks are empty.
+func WithoutTasks(reports []*Report) []Report {
+	bare := make([]Report, len(reports))
+	for i, r := range reports {
+		bare[i], bare[i].Tasks = *r, []*Task{}
+	}
+	return bare
+}
