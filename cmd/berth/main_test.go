@@ -17,7 +17,7 @@ import (
 
 // TestMain puts this program on PATH as berth.
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"berth": main, proc.Independent: main, "listen": listen})
+	testscript.Main(m, map[string]func(){"berth": main, proc.Independent: main, "listen": listen, "work": work})
 }
 
 // listen holds the address in its argument until it is ended.

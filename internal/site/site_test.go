@@ -119,7 +119,7 @@ func TestProfilesExtendAndReplace(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	j := p.In("gpuvolta", job.Request{}, noScript{})
+	j := p.In("gpuvolta", job.Request{}, site.NoScript{})
 	if !p.HasQueue("mine") || !p.HasQueue("normal") || p.Poll != site.Duration(time.Minute) || j.MaxTime(j.Queue) != time.Hour || j.Queue.Price == nil {
 		t.Errorf("the three layers make %+v", j.Queue)
 	}
@@ -151,11 +151,6 @@ func TestRecognition(t *testing.T) {
 	}
 }
 
-type noScript struct{}
-
-func (noScript) Option(string) (string, bool) { return "", false }
-func (noScript) Uses(string) bool             { return false }
-
 func FuzzProfile(f *testing.F) {
 	f.Add("[[node]]\ncores = 4\nthreads_per_core = 2\nnuma_nodes = 2\nreserved = '0'\ngpu_vendor = 'AMD'\ngpus = [{cores = '0-1'}]")
 	f.Add("[[node]]\nboard = 'HPE CRAY EX235A'")
@@ -171,7 +166,7 @@ func FuzzProfile(f *testing.F) {
 				t.Errorf("a node that was accepted does not fit its own profile: %v", err)
 			}
 		}
-		j := p.In("", job.Request{Tasks: 8, GPUs: job.Each(job.PerJob, 2), Mem: job.Each(job.PerCPU, job.GiB), Time: time.Hour}, noScript{})
+		j := p.In("", job.Request{Tasks: 8, GPUs: job.Each(job.PerJob, 2), Mem: job.Each(job.PerCPU, job.GiB), Time: time.Hour}, site.NoScript{})
 		if price := j.Price(); price != nil && !(price.Amount >= 0) || j.Allocation() == "" {
 			t.Errorf("the price is %+v", price)
 		}
