@@ -1,12 +1,115 @@
-// Package page writes a report as one HTML file that needs nothing else.
+// Package page writes a report as one HTML file that needs nothing else. Its words and its small charts are made here, and
+// its script draws the timeline and the table from packed columns.
 package page
 
 import (
-	"errors"
+	"bufio"
+	"crypto/sha256"
+	_ "embed" // for the page's sources
+	"encoding/base64"
+	"html/template"
 	"io"
+	"slices"
+	"strconv"
+	"strings"
 
+	"berth/internal/diag"
+	"berth/internal/journal"
 	"berth/internal/report"
 )
 
+var (
+	//go:embed page.html
+	layout string
+	//go:embed page.css
+	style string
+	//go:embed page.js
+	pageScript string
+	//go:embed timeline.js
+	timelineScript string
+	//go:embed paint.js
+	paintScript string
+	//go:embed table.js
+	tableScript string
+)
+
+const openCauses, mostCauses, mostLines, longestLine = 3, 30, 12, 400
+
+// view is what the template shows.
+type view struct {
+	*report.Report
+	Policy string
+	Style  template.CSS
+	Script template.JS
+	Data   template.HTML
+
+	Failures     []failure
+	MoreFailures int
+	Charts       []chart
+	Histogram    *histogram
+	Binding      binding
+}
+
 // Write writes the page.
-func Write(io.Writer, *report.Report) error { return errors.ErrUnsupported }
+func Write(w io.Writer, r *report.Report) error {
+	page, err := template.New("page").Funcs(template.FuncMap{
+		"text": text, "sentence": sentence, "count": count, "number": number, "mark": mark,
+		"width": func(part *float64) float64 { return percent(*part, 1) },
+	}).Parse(layout)
+	if err != nil {
+		return err
+	}
+	v := view{
+		Report: r, Style: template.CSS(style), Policy: "default-src 'none'; base-uri 'none'; form-action 'none'; style-src 'unsafe-inline'",
+		Failures: failures(r), MoreFailures: max(0, len(r.Causes)-mostCauses), Charts: charts(r), Histogram: durations(r), Binding: bindings(r),
+	}
+	if len(r.Tasks) > 0 {
+		data, err := pack(r)
+		if err != nil {
+			return err
+		}
+		script := paintScript + timelineScript + tableScript + pageScript
+		hash := sha256.Sum256([]byte(script))
+		v.Policy += "; script-src 'sha256-" + base64.StdEncoding.EncodeToString(hash[:]) + "'"
+		// Base64 needs no escaping, and the template would spell each + in five bytes.
+		v.Script, v.Data = template.JS(script), template.HTML(base64.StdEncoding.EncodeToString(data))
+	}
+	out := bufio.NewWriter(w)
+	if err := page.Execute(out, v); err != nil {
+		return err
+	}
+	return out.Flush()
+}
+
+// A failure is a cause, and the first task that it befell.
+type failure struct {
+	report.Cause
+	IDs, Command, Tail string
+	Open               bool
+}
+
+func failures(r *report.Report) (all []failure) {
+	failed := map[int][]*report.Task{} // several runs share their numbers
+	for _, t := range r.Tasks {
+		if t.State == journal.Failed {
+			failed[t.ID] = append(failed[t.ID], t)
+		}
+	}
+	for i, cause := range r.Causes[:min(len(r.Causes), mostCauses)] {
+		f := failure{Cause: cause, Tail: lastLines(cause.Line), Open: i < openCauses}
+		var ids []string
+		for _, id := range cause.Tasks {
+			ids = append(ids, "#"+strconv.Itoa(id))
+		}
+		f.IDs, f.Reason = diag.List(ids, 8), diag.Clip(cause.Reason, longestLine)
+		alike := failed[cause.Tasks[0]]
+		if at := slices.IndexFunc(alike, func(t *report.Task) bool {
+			return (t.Reason == nil || *t.Reason == cause.Reason) && strings.HasSuffix(strings.TrimSpace(t.Tail), cause.Line)
+		}); at >= 0 {
+			f.Command, f.Tail = diag.Clip(alike[at].Command, longestLine), lastLines(alike[at].Tail)
+		}
+		f.Line = diag.Clip(f.Tail[strings.LastIndexByte(f.Tail, '\n')+1:], 160)
+		all = append(all, f)
+	}
+	return all
+}
