@@ -68,17 +68,22 @@ function paint(view, pen) {
   }
   // A failure has a cross inside it, or over it where it is too small for that.
   pen.fillStyle = bad;
-  pen.lineWidth = 1.3;
   for (const [x, y, width, height] of others.failed) {
     pen.fillRect(x, y, Math.max(width > 4 ? width - 1 : width, 1), height);
     const inside = width >= 9 && height >= 7;
-    const [middle, centre, arm] = [x + (width - Number(inside)) / 2, y + height / 2, height >= 12 ? 3 : 2.2];
-    pen.strokeStyle = inside ? page : bad;
+    const [middle, centre, arm] = [x + (width - Number(inside)) / 2, y + height / 2, inside && height < 12 ? 2.2 : 3];
     pen.beginPath();
     for (const side of [-arm, arm]) {
       pen.moveTo(middle - arm, centre - side);
       pen.lineTo(middle + arm, centre + side);
     }
+    if (!inside) {
+      pen.strokeStyle = page;
+      pen.lineWidth = 3.5;
+      pen.stroke();
+    }
+    pen.strokeStyle = inside ? page : bad;
+    pen.lineWidth = 1.4;
     pen.stroke();
   }
 }

@@ -106,10 +106,10 @@ func charts(r *report.Report) (all []chart) {
 	return all
 }
 
-// top is what was held, unless the line would then be too flat to read or would not fit.
+// top is what was held, so that little use looks little, unless that is unknown or the line would not fit.
 func (s *series) top(held float64) float64 {
 	peak := slices.Max(s.value)
-	if held > 0 && peak >= held/8 && peak <= held*1.05 {
+	if held > 0 && peak <= held*1.05 {
 		return held
 	}
 	return math.Exp2(math.Ceil(math.Log2(max(peak, 1))))
