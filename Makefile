@@ -29,12 +29,13 @@ chaos: build conformance ## as root on Debian 12: FAULTS faults, chosen by SEED,
 	testbed/install
 	$(GO) test -tags cluster -count=1 -timeout 0 -run 'TestChaos$$' -v ./testbed -chaos-faults $(FAULTS) -chaos-seed $(SEED)
 
-lint: ## needs golangci-lint, shellcheck, ruff and mypy
+lint: ## needs golangci-lint, shellcheck, ruff, mypy, biome and tsc
 	golangci-lint run
 	$(GO) vet -tags cluster ./...
 	git grep -lE '^#!/(usr/)?bin/(env )?(ba)?sh' -- ':!*/testdata/*' ':!*.md' ':!*.txt' ':!*.go' | xargs shellcheck
 	ruff check --no-cache && ruff format --no-cache --check
 	git ls-files '*.py' | xargs mypy --cache-dir=/dev/null --disallow-untyped-defs --ignore-missing-imports --no-site-packages
+	cd internal/report/page && biome ci --error-on-warnings && tsc
 
 bench: build ## beside xargs, GNU parallel and, as root, srun on a test cluster
 	$(GO) run ./bench
