@@ -77,8 +77,10 @@ func bindingOf(n *report.Node, lanes []*report.Lane) *group {
 	g := &group{CPUs: all.String(), Width: max(len(cpus), 1)}
 	for i, l := range lanes {
 		row := row{Name: laneName(l), CPUs: used[i].String(), Path: strip(cpus, used[i])}
-		// UUIDs would make each node unlike the others.
-		if l.GPU != "" && gpuName(l.GPU) != "GPU "+l.GPU {
+		// UUIDs, and a group's slots, whose numbers run on from node to node, would make each node unlike the others.
+		if l.GPU == "" && len(n.GPUs) == 0 {
+			row.Name = fmt.Sprintf("slot %d of %d", i+1, len(lanes))
+		} else if l.GPU != "" && gpuName(l.GPU) != "GPU "+l.GPU {
 			row.Name = fmt.Sprint("GPU ", i)
 		}
 		if len(l.Attempts) == 0 {

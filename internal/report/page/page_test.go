@@ -205,6 +205,16 @@ func TestAlikeNodesAreGrouped(t *testing.T) {
 	}
 }
 
+func TestNodesAreAlikeWhateverTheirRanks(t *testing.T) {
+	r := sweep(40, 3, false)
+	for rank, l := range r.Lanes {
+		l.Slot = rank + 1
+	}
+	if groups := bindings(r).Groups; len(groups) != 1 {
+		t.Errorf("there are %d groups", len(groups))
+	}
+}
+
 func BenchmarkALargeRun(b *testing.B) {
 	r := sweep(100_000, 16, true)
 	for b.Loop() {
