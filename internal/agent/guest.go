@@ -32,7 +32,7 @@ func (a *agent) host(p *process) error {
 		return err
 	}
 	var account proc.Account
-	members, done := proc.Under(pid).Members, a.attend(p, proc.Under(pid))
+	members, done := proc.Under(pid).Glance, a.attend(p, proc.Under(pid))
 	defer func() { done(account) }()
 	defer context.AfterFunc(a.hurrying, func() { _ = conn.Close() })()
 	ended, stalled := make(chan struct{}), make(chan bool, 1)

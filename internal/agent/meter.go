@@ -9,6 +9,7 @@ import (
 
 	"berth/internal/gpu"
 	"berth/internal/job"
+	"berth/internal/proc"
 )
 
 // meter keeps the latest reading of each of the node's GPUs. Nothing ever waits for its source.
@@ -41,35 +42,37 @@ func (a *agent) newMeter() *meter {
 	return m
 }
 
-// readGauge goes on for as long as the gauge gives readings. A program that ends after it has is started again.
+// readGauge returns at once if there is no such program. One that ends or falls silent is started again, ever more rarely.
 func (a *agent) readGauge(m *meter, g gpu.Gauge) {
-	follow := func(argv []string) (gave bool) {
-		program, printed, err := a.supervisor.Follow(a.node.env, argv...)
-		if err != nil {
-			return false
-		}
-		defer printed.Close()
-		defer context.AfterFunc(a.stopping, func() { program.End(0, nil) })()
-		for lines := bufio.NewScanner(printed); lines.Scan(); {
-			readings := g.Parse(lines.Text())
-			m.note(readings)
-			gave = gave || readings != nil
-		}
-		return gave
+	for g.Poll != nil && a.stopping.Err() == nil {
+		m.note(g.Poll())
+		time.Sleep(time.Second)
 	}
-	if g.Lead != nil {
-		follow(g.Lead)
-	}
-	for a.stopping.Err() == nil {
-		if g.Poll != nil {
-			m.note(g.Poll())
-			time.Sleep(time.Second)
-		} else if follow(g.Argv) {
-			time.Sleep(meterFresh / 2)
-		} else {
-			return
+	for pause := meterFresh / 4; g.Poll == nil && a.stopping.Err() == nil && proc.Which(a.node.env, g.Argv[0]) != ""; time.Sleep(pause) {
+		if g.Lead != nil {
+			a.follow(m, g, g.Lead)
+		}
+		if pause = min(2*pause, 10*time.Minute); a.follow(m, g, g.Argv) {
+			pause = meterFresh / 2
 		}
 	}
+}
+
+// follow reads one run of a gauge's program, and reports whether that gave a reading.
+func (a *agent) follow(m *meter, g gpu.Gauge, argv []string) (gave bool) {
+	program, printed, err := a.supervisor.Follow(a.node.env, argv...)
+	if err != nil {
+		return false
+	}
+	defer printed.Close()
+	defer program.End(0, nil)
+	defer context.AfterFunc(a.stopping, func() { program.End(0, nil) })()
+	for lines := bufio.NewScanner(printed); printed.SetReadDeadline(time.Now().Add(3*meterLimit)) == nil && lines.Scan(); {
+		readings := g.Parse(lines.Text())
+		m.note(readings)
+		gave = gave || readings != nil
+	}
+	return gave
 }
 
 func (m *meter) note(readings []gpu.Reading) {

@@ -81,10 +81,10 @@ func (a *agent) attend(p *process, tree proc.Tree) (stop func(proc.Account)) {
 	ended, end := context.WithCancel(context.Background())
 	gauged := a.sampler.add(tree, p.Slot.GPUs)
 	if a.vigil.After > 0 {
-		go a.keepVigil(p, tree.Members, ended.Done())
+		go a.keepVigil(p, tree.Glance, ended.Done())
 	}
 	if p.folder != nil && p.Stage.Out != nil {
-		p.folder.Writers = tree.Members
+		p.folder.Writers = tree.Glance
 		go a.saveMeanwhile(ended, p)
 	}
 	return func(account proc.Account) {

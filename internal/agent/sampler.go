@@ -50,7 +50,7 @@ const (
 	// firstLook finds the memory of most processes that end before the node's next look.
 	firstLook = 150 * time.Millisecond
 	// thrift is how many times longer than a look has taken the next is put off, as with a tree of many threads.
-	thrift = 1500
+	thrift, longestPause = 1500, 15 * time.Second
 	// A sample covers this part of the time so far, so that a long run has a few hundred.
 	samplePart, longestSample = 100, 5 * time.Minute
 )
@@ -59,6 +59,8 @@ func (a *agent) newSampler(nodes int) *sampler {
 	s := &sampler{agent: a, running: map[*gauged]bool{}, gpus: make([]gpuTally, len(a.node.GPUs.Devices))}
 	s.start = sync.OnceFunc(func() {
 		a.meter.start()
+		s.mu.Lock()
+		defer s.mu.Unlock()
 		s.opened = time.Now()
 		go s.loop(time.Duration(max(1, nodes/16))) // or the samples of a large job would swamp its journal
 	})
@@ -84,9 +86,9 @@ func (s *sampler) look(g *gauged) {
 	if began.Before(g.due) {
 		return
 	}
-	members := g.tree.Members()
+	members := g.tree.Glance()
 	work, memory := g.tree.WorkSoFar(members), g.memory.Of(members)
-	g.due = began.Add(min(thrift*time.Since(began), began.Sub(g.began)/4, time.Minute))
+	g.due = began.Add(min(thrift*time.Since(began), began.Sub(g.began)/4, longestPause))
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -125,16 +127,29 @@ func (s *sampler) loop(sparseness time.Duration) {
 			return
 		case <-tick.C:
 		}
-		s.mu.Lock()
-		all := slices.Collect(maps.Keys(s.running))
-		s.mu.Unlock()
-		for _, g := range all {
-			s.look(g)
-		}
+		s.lookAtAll()
 		if busy := s.tally(); busy != nil && a.live {
 			a.conn.Send(wire.Message{Busy: busy})
 		}
 		s.flush(sparseness*min(max(time.Since(began)/samplePart, sampleEvery), longestSample) - sampleEvery/2)
+	}
+}
+
+// lookAtAll leaves a look behind that hangs, and the rest then go on without it.
+func (s *sampler) lookAtAll() {
+	s.mu.Lock()
+	all := slices.Collect(maps.Keys(s.running))
+	s.mu.Unlock()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for _, g := range all {
+			s.look(g)
+		}
+	}()
+	select {
+	case <-done:
+	case <-time.After(sampleEvery / 2):
 	}
 }
 

@@ -42,15 +42,15 @@ argument it takes the latest job, or the newest run that was started by hand sin
 			if err != nil {
 				return err
 			}
-			forms := map[*string]func(io.Writer) error{&csv: func(w io.Writer) error { return report.WriteJobsCSV(w, reports) }}
+			rows := func(w io.Writer) error { return report.WriteJobsCSV(w, reports) }
 			if !several {
-				forms[&csv] = func(w io.Writer) error { return report.WriteCSV(w, reports[0]) }
-				forms[&html] = func(w io.Writer) error { return page.Write(w, reports[0]) }
+				rows = func(w io.Writer) error { return report.WriteCSV(w, reports[0]) }
 			}
-			for _, path := range []*string{&html, &csv} {
-				if err := a.saveReport(*path, forms[path]); err != nil {
-					return err
-				}
+			if err := a.saveReport(html, func(w io.Writer) error { return page.Write(w, reports[0]) }); err != nil {
+				return err
+			}
+			if err := a.saveReport(csv, rows); err != nil {
+				return err
 			}
 			switch {
 			case html == "-" || csv == "-":

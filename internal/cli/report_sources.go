@@ -62,7 +62,7 @@ func (a *app) gatherReports(ctx context.Context, args []string, since time.Durat
 			}
 			looks = looks[1:]
 		}
-		sources.Rate, sources.Now = hourly(g.profile), time.Now()
+		sources.Rate, sources.CPUs, sources.Now = g.hourly, g.cpus, time.Now()
 		r, err := report.Build(sources)
 		if err != nil && len(subjects) == 1 {
 			return nil, err
@@ -72,7 +72,12 @@ func (a *app) gatherReports(ctx context.Context, args []string, since time.Durat
 		}
 		reports = append(reports, r)
 	}
-	return reports, nil
+	// A run that is named beside its job would count twice.
+	return slices.DeleteFunc(slices.Clone(reports), func(r *report.Report) bool {
+		return r.Job == nil && slices.ContainsFunc(reports, func(other *report.Report) bool {
+			return other.Job != nil && slices.ContainsFunc(other.Dirs, func(dir string) bool { return sameFile(dir, r.Dirs[0]) })
+		})
+	}), nil
 }
 
 func (g *reporting) namedSubjects(ctx context.Context, args []string) (subjects []subject, err error) {
@@ -246,35 +251,46 @@ func (g *reporting) runsIn(dir string, wanted func(journal.Claim) bool) (folders
 	return folders
 }
 
-// hourly prices what a job held as if it had asked for just that.
-func hourly(p *site.Profile) report.Rate {
-	const hours = 100 // as a price is to the cent
-	if p == nil {
+// placed is the job that would have asked for just what was held, or nil if the profile does not tell.
+func placed(p *site.Profile, s job.Stint, limit time.Duration) *site.Job {
+	if p == nil || s.Nodes == 0 {
 		return nil
 	}
-	return func(s job.Stint) (float64, string) {
-		queue := s.Queue
-		if !p.HasQueue(queue) { // PBS routes a job on to a queue with a longer name
-			queue = strings.TrimSuffix(queue, "-exec")
-		}
-		if s.Nodes == 0 || queue != "" && !p.HasQueue(queue) {
-			return 0, ""
-		}
-		r := job.Request{Nodes: s.Nodes, QOS: s.QOS, CPUs: job.Each(job.PerJob, s.Cores), Time: hours * time.Hour}
-		if s.GPUs > 0 {
-			r.GPUs = job.Each(job.PerJob, s.GPUs)
-		}
-		if s.Mem > 0 {
-			r.Mem = job.Each(job.PerJob, s.Mem)
-		}
-		j := p.In(queue, r, site.NoScript{})
-		if j.Node.CPUIsThread {
-			r.CPUs.N = int64(cmp.Or(s.CPUs, s.Cores*max(1, j.Node.Threads)))
-			j = p.In(queue, r, site.NoScript{})
-		}
+	queue := s.Queue
+	if !p.HasQueue(queue) { // PBS routes a job on to a queue with a longer name
+		queue = strings.TrimSuffix(queue, "-exec")
+	}
+	if len(p.Queues) > 0 && (queue == "" && len(p.Queues) > 1 || !p.HasQueue(queue)) {
+		return nil
+	}
+	r := job.Request{Nodes: s.Nodes, QOS: s.QOS, CPUs: job.Each(job.PerJob, s.Cores), Time: limit}
+	if s.GPUs > 0 {
+		r.GPUs = job.Each(job.PerJob, s.GPUs)
+	}
+	if s.Mem > 0 {
+		r.Mem = job.Each(job.PerJob, s.Mem)
+	}
+	j := p.In(queue, r, site.NoScript{})
+	if j.Node.CPUIsThread {
+		r.CPUs.N = int64(cmp.Or(s.CPUs, s.Cores*max(1, j.Node.Threads)))
+		j = p.In(queue, r, site.NoScript{})
+	}
+	return j
+}
+
+func (g *reporting) hourly(s job.Stint) (amount float64, unit string) {
+	const hours = 100 // as a price is to the cent
+	if j := placed(g.profile, s, hours*time.Hour); j != nil {
 		if price := j.Price(); price != nil {
 			return price.Amount / hours, price.Unit
 		}
-		return 0, ""
 	}
+	return 0, ""
+}
+
+func (g *reporting) cpus(s job.Stint) (has, most int) {
+	if j := placed(g.profile, s, 0); j != nil {
+		return int(j.CPUs), int(j.NodeCPUs()) * s.Nodes
+	}
+	return s.Cores, 0
 }

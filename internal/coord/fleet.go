@@ -86,6 +86,7 @@ type Fleet struct {
 
 	mu       sync.Mutex
 	expected map[string]sched.Node // those that have not said hello
+	late     []Event               // those that came after Close
 	launched []*launch
 	agents   []*Agent
 	holders  map[gpuOn]string
@@ -227,12 +228,32 @@ func (f *Fleet) Close() {
 // quietAfter is how long an agent or its keeper needs to end its processes, once it knows that it must.
 func (f *Fleet) quietAfter() time.Duration { return f.Grace + proc.KillWait }
 
-// post reports an event, unless nobody is listening any more.
+// post reports an event, or keeps it if nobody is listening any more.
 func (f *Fleet) post(e Event) {
 	select {
 	case f.Events <- e:
 	case <-f.closed:
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.late = append(f.late, e)
 	}
+}
+
+// LastWords is [Fleet.Heed] for what the agents have said as they left, such as their last samples. It follows [Fleet.Close].
+func (f *Fleet) LastWords() (events []journal.Event) {
+	f.mu.Lock()
+	late := f.late
+	f.late = nil
+	f.mu.Unlock()
+	for range len(f.Events) {
+		late = append(late, <-f.Events)
+	}
+	for _, e := range late {
+		for _, m := range e.Messages {
+			events = append(events, f.Heed(e.Node, m)...)
+		}
+	}
+	return events
 }
 
 // admit serves one authenticated connection to its end.

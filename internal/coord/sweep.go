@@ -268,7 +268,10 @@ func (s *sweep) begin() (err error) {
 // end closes the fleet before the journal says that the epoch is over, so that a successor who
 // believes it finds the nodes free.
 func (s *sweep) end(ctx context.Context) Outcome {
-	s.closeFleet()
+	if s.fleet != nil {
+		s.fleet.Close()
+		s.record(s.fleet.LastWords()...)
+	}
 	outcome := Outcome{State: s.log.State, Ran: s.tally.timed, Elapsed: time.Since(s.began)}
 	end := journal.Event{Kind: journal.End}
 	if left := s.packer.Waiting(); left > 0 {

@@ -166,6 +166,7 @@ func (s *start) close() {
 // end closes the journal, and returns the tenure of the next start if there is to be one. That is claimed first, so
 // that the run never looks over.
 func (s *start) end(ctx context.Context) (next *coord.Tenure, err error) {
+	s.record(s.fleet.LastWords()...)
 	s.recordHeld()
 	if s.again() && ctx.Err() == nil && s.broken == nil {
 		next, err = s.tenure.Renew(s.Claim)

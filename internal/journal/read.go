@@ -19,6 +19,8 @@ type Reader struct {
 	State  State
 	// Each, if not nil, sees every event after State has.
 	Each func(*Event)
+	// Until is the last epoch to read, or 0 for all.
+	Until int
 	// Torn is true if a segment has ended in a part of a record, as one that is being written may.
 	Torn bool
 
@@ -44,7 +46,7 @@ func (r *Reader) Read() error {
 		return err
 	}
 	for _, epoch := range epochs {
-		if epoch < r.epoch {
+		if epoch < r.epoch || r.Until > 0 && epoch > r.Until {
 			continue
 		}
 		if epoch > r.epoch {

@@ -82,11 +82,7 @@ func (f *Family) Members() []int {
 	s := f.supervisor
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return withDescendants(f.roots())
-}
-
-func (f *Family) roots() (roots []int) {
-	s := f.supervisor
+	var roots []int
 	if s.leaders[f.pid] == f {
 		roots = append(roots, f.pid)
 	}
@@ -106,7 +102,7 @@ func (f *Family) roots() (roots []int) {
 			again = again || from.mark == ""
 		}
 	}
-	return roots
+	return withDescendants(roots)
 }
 
 // Running lists the members that have a program in their command line.

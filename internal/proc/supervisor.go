@@ -228,5 +228,6 @@ func (s *Supervisor) Follow(env environ.Env, argv ...string) (*Family, *os.File,
 	if err != nil {
 		return nil, nil, errors.Join(err, printed.Close())
 	}
+	f.Account() // nobody asks what a helper has used
 	return f, printed, nil
 }

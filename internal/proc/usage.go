@@ -1,8 +1,11 @@
 package proc
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -47,8 +50,8 @@ func WorkOf(pids []int) (w Work) {
 
 // A Tree is a program's processes.
 type Tree interface {
-	// Members lists them, parents first.
-	Members() []int
+	// Glance lists them, parents first. It may be slow, and holds nothing else up.
+	Glance() []int
 	// WorkSoFar is that of those members, and of any that have ended.
 	WorkSoFar(members []int) Work
 }
@@ -56,8 +59,8 @@ type Tree interface {
 // Under is the [Tree] below a process that is not this one's.
 type Under int
 
-// Members implements [Tree].
-func (u Under) Members() []int {
+// Glance implements [Tree].
+func (u Under) Glance() []int {
 	if all := withDescendants([]int{int(u)}); len(all) > 0 {
 		return all[1:]
 	}
@@ -73,12 +76,40 @@ type Account struct {
 	Peak int64 // the memory of the largest, or 0 if that is not known
 }
 
-// Account covers the command, all that it has waited for, and its orphans. It is for when they have all ended.
+// Account closes the family's, once all of it has ended. It covers the command, all that it has waited for, and its orphans.
 func (f *Family) Account() Account {
 	f.supervisor.mu.Lock()
 	defer f.supervisor.mu.Unlock()
 	delete(f.supervisor.counted, f)
 	return f.account
+}
+
+// Glance implements [Tree]. Reading of a process can wait for as long as that has its memory locked, so unlike
+// [Family.Members] it does so without the supervisor's lock, and what it lists is not safe to signal.
+func (f *Family) Glance() []int {
+	s := f.supervisor
+	var roots []int
+	s.mu.Lock()
+	if s.leaders[f.pid] == f {
+		roots = append(roots, f.pid)
+	}
+	adopted, origins := s.adopted(), maps.Clone(s.origins)
+	s.mu.Unlock()
+	for _, pid := range adopted {
+		from, known := origins[pid]
+		if !known {
+			from, _ = readOrigin(pid)
+			s.mu.Lock()
+			if from.mark != "" && slices.Contains(s.adopted(), pid) { // for when it is reaped
+				s.origins[pid] = from
+			}
+			s.mu.Unlock()
+		}
+		if from.session == f.pid || from.mark == f.mark {
+			roots = append(roots, pid)
+		}
+	}
+	return withDescendants(roots)
 }
 
 // WorkSoFar implements [Tree].
@@ -121,34 +152,40 @@ func (s *Supervisor) inherited(peak int64) bool {
 
 // Memory measures that of one tree, time after time.
 type Memory struct {
-	unique float64   // the part of the quick sum that is not counted twice
-	count  int       // of processes, when that was measured
-	due    time.Time // when it may be again
+	// These are of the last exact measurement.
+	exact, sum int64
+	count      int
+	at         time.Time
+	took       time.Duration
 }
 
-// Of returns the bytes that processes hold together. Pages that they share count once, but finding those that a fork has
-// left in common takes milliseconds a gigabyte, so that is done only now and then.
+// Of returns the bytes that processes hold together. Pages that they share count once, but finding those takes milliseconds
+// a gigabyte. So it is done when the processes have changed much, or now and then, and in between only their growth is added.
 func (m *Memory) Of(pids []int) int64 {
-	var own, shared int64
+	var sum, own, shared int64
 	for _, pid := range pids {
 		var size, resident, mapped int64
 		if _, err := fmt.Sscan(read(pid, "statm"), &size, &resident, &mapped); err == nil {
-			own, shared = own+resident-mapped, max(shared, mapped)
+			sum, own, shared = sum+resident, own+resident-mapped, max(shared, mapped)
 		}
 	}
-	sum := (own + shared) * int64(os.Getpagesize())
+	page := int64(os.Getpagesize())
+	rough := (own + shared) * page
+	sum *= page
 	if len(pids) < 2 || sum < 64<<20 {
-		return sum
+		return rough
 	}
-	if began := time.Now(); began.After(m.due) || len(pids) > 2*m.count {
+	changed := len(pids) != m.count || sum > m.sum+m.sum/5 || sum < m.sum-m.sum/5
+	if began := time.Now(); began.Sub(m.at) > 3000*m.took || changed && began.Sub(m.at) > 50*m.took {
 		var exact int64
 		for _, pid := range pids {
-			kib, _ := strconv.ParseInt(strings.TrimSuffix(field(read(pid, "smaps_rollup"), "Pss_Anon"), " kB"), 10, 64) // an old kernel has none
+			kib, _ := strconv.ParseInt(strings.TrimSuffix(field(read(pid, "smaps_rollup"), "Pss"), " kB"), 10, 64) // an old kernel has none
 			exact += kib << 10
 		}
-		if m.unique, m.count, m.due = 1, len(pids), time.Now().Add(3000*time.Since(began)); exact > 0 {
-			m.unique = min(1, float64(exact+shared*int64(os.Getpagesize()))/float64(sum))
-		}
+		*m = Memory{cmp.Or(exact, rough), sum, len(pids), began, time.Since(began)}
 	}
-	return int64(float64(sum) * m.unique)
+	if len(pids) != m.count { // a fork's pages are no growth
+		return m.exact
+	}
+	return max(0, m.exact+sum-m.sum)
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"container/heap"
 	"fmt"
 	"math"
@@ -19,6 +20,7 @@ type adviser struct {
 	*Report
 	stints []job.Stint
 	rate   Rate
+	cpus   func(job.Stint) (has, most int)
 	inJob  bool
 }
 
@@ -27,7 +29,7 @@ func (r *Report) advise(stints []job.Stint, s Sources) {
 	if r.Ran == nil || r.State == string(job.IsRunning) || r.State == string(job.IsPending) {
 		return
 	}
-	a := adviser{r, stints, s.Rate, slices.ContainsFunc(stints, func(s job.Stint) bool { return s.ID != "" })}
+	a := adviser{r, stints, s.Rate, s.CPUs, slices.ContainsFunc(stints, func(s job.Stint) bool { return s.ID != "" })}
 	// One change to the job's shape at a time, as each alters what the others go by.
 	shape, slower := a.cores(), 1.0
 	if shape == nil {
@@ -37,8 +39,8 @@ func (r *Report) advise(stints []job.Stint, s Sources) {
 		shape, slower = a.nodes()
 	}
 	crowd := 1.0
-	if shape != nil && shape.Topic == "sharing" {
-		crowd = 2
+	if shape != nil {
+		crowd = map[string]float64{"cores": 2, "work": 1, "sharing": 2, "nodes": a.roomToFill()}[shape.Topic]
 	}
 	var submit, run []string
 	for _, advice := range []*Advice{shape, a.memory(crowd), a.time(slower)} {
@@ -49,7 +51,10 @@ func (r *Report) advise(stints []job.Stint, s Sources) {
 	r.Next = Flags{strings.Join(strings.Fields(strings.Join(submit, " ")), " "), strings.TrimSpace(strings.Join(run, " "))}
 }
 
-func (a adviser) done() bool { return a.State == string(job.IsSucceeded) }
+// done reports whether the figures are those of all of the work, so that it is safe to ask for less.
+func (a adviser) done() bool {
+	return a.State == string(job.IsSucceeded) && a.whole && !a.runsOnly && !a.unsampled
+}
 
 // limitFor leaves a quarter to spare, and two minutes for the start and the stop.
 func limitFor(seconds float64) time.Duration {
@@ -73,7 +78,7 @@ func (a adviser) time(slower float64) *Advice {
 		return set(limit, fmt.Sprintf("it ran for %s of its %s", Duration(*a.Ran), job.Plainly(time.Duration(*a.Limit)*time.Second)), "as a shorter job fits more gaps in the queue")
 	case outOfTime && t != nil && !a.group && t.Succeeded >= 3 && t.NotRun > 0 && a.whole:
 		ended := t.Tasks - t.NotRun
-		return set(limitFor(*a.Ran*float64(t.Tasks)/float64(ended)), fmt.Sprintf("%d of %d tasks ended in %s, before the time limit", ended, t.Tasks, Duration(*a.Ran)), "which would hold them all, or add --continue")
+		return set(limitFor(*a.Ran*float64(t.Tasks)/float64(ended)), fmt.Sprintf("%d of %d tasks ended in %s, before the time limit", ended, t.Tasks, Duration(*a.Ran)), "which at that pace would hold them all; past the queue's limit, use --continue")
 	}
 	return nil
 }
@@ -104,8 +109,8 @@ func (a adviser) memory(crowd float64) *Advice {
 	need := roundedUp(1.3 * crowd * float64(*a.Used.Peak))
 	evidence := fmt.Sprintf("memory peaked at %s of the %s on a node", job.Size(*a.Used.Peak), held)
 	switch {
-	case crowd > 1 && need > held:
-		return set(need, evidence, ", for twice as many tasks")
+	case crowd > 1 && crowd*float64(*a.Used.Peak) > float64(held):
+		return set(need, evidence, ", as more will run there at once")
 	case float64(need) > 0.6*float64(held):
 		return nil
 	}
@@ -165,13 +170,18 @@ func (a adviser) cores() *Advice {
 		return nil
 	}
 	busy, cores, held := *l.gpu.value(), *l.cores.value(), min(*l.held.value(), float64(a.Held.Cores)/float64(a.Held.GPUs))
-	if busy >= 60 || cores < 0.85*held {
+	if busy < 1 || busy >= 60 || cores < 0.85*held {
 		return nil
 	}
-	return &Advice{
-		"cores", fmt.Sprintf("tasks kept %.1f of their %.3g cores busy, and their GPUs only %.0f%% of the time", cores, held, busy),
-		"ask for twice the cores, and have the program use them, as with more data loaders", Flags{Submit: fmt.Sprint("--cpus ", 2*a.Held.Cores)},
+	evidence := fmt.Sprintf("tasks kept %.1f of their %.3g cores busy, and their GPUs only %.0f%% of the time", cores, held, busy)
+	has, most := a.Held.Cores, 0
+	if a.cpus != nil {
+		has, most = a.cpus(slices.MaxFunc(a.stints, func(a, b job.Stint) int { return a.Cores - b.Cores }))
 	}
+	if more := min(2*has, cmp.Or(most, 2*has)); more > has {
+		return &Advice{"cores", evidence, "ask for more cores, and have the program use them, as with more data loaders", Flags{Submit: fmt.Sprint("--cpus ", more)}}
+	}
+	return &Advice{Topic: "work", Evidence: evidence, Action: "its nodes have no more cores, so do less on them, as by preparing the data beforehand"}
 }
 
 func (a adviser) sharing() *Advice {
@@ -195,14 +205,10 @@ func (a adviser) nodes() (_ *Advice, slower float64) {
 		slices.ContainsFunc(a.Tasks, func(t *Task) bool { return len(t.GPUs) > 1 }) {
 		return nil, 1
 	}
-	onGPUs, each := a.OnGPUs(), map[*Node]int{}
-	lanes := 0
-	for _, lane := range a.Lanes {
-		if (lane.GPU != "") == onGPUs {
-			each[lane.Node]++
-			lanes = max(lanes, each[lane.Node])
-		}
+	if a.Efficiency.Memory != nil && *a.Efficiency.Memory*a.roomToFill() > 1 { // they may have been spread for its sake
+		return nil, 1
 	}
+	lanes := a.widest(func(*Lane) bool { return true })
 	now := a.makespan(lanes * nodes)
 	fewer := 1 + sort.Search(nodes-1, func(less int) bool { return a.makespan(lanes*(less+1)) <= 1.25*now })
 	slower = max(1, a.makespan(lanes*fewer)/now)
@@ -215,9 +221,26 @@ func (a adviser) nodes() (_ *Advice, slower float64) {
 		flags += fmt.Sprint(" --gpus ", a.Held.GPUs*fewer/nodes)
 	}
 	return &Advice{
-		"nodes", fmt.Sprintf("the slots were %s full, as the last tasks ran on alone; on %s the same tasks would take %s longer", Percent(full), diag.Count(fewer, "node"), Percent(new(slower-1))),
+		"nodes", fmt.Sprintf("the slots were %s full, and on %s the same tasks would take %s longer", Percent(full), diag.Count(fewer, "node"), Percent(new(slower-1))),
 		fmt.Sprintf("ask for %s, which takes %s less of the nodes' time", diag.Count(fewer, "node"), Percent(new(1-spent))), Flags{Submit: flags},
 	}, slower
+}
+
+// widest is the most slots of a kind that a node has.
+func (a adviser) widest(counts func(*Lane) bool) (lanes int) {
+	onGPUs, each := a.OnGPUs(), map[*Node]int{}
+	for _, lane := range a.Lanes {
+		if (lane.GPU != "") == onGPUs && counts(lane) {
+			each[lane.Node]++
+			lanes = max(lanes, each[lane.Node])
+		}
+	}
+	return lanes
+}
+
+// roomToFill is how many times as many tasks a node would have, with all its slots taken.
+func (a adviser) roomToFill() float64 {
+	return float64(a.widest(func(*Lane) bool { return true })) / float64(max(1, a.widest(func(l *Lane) bool { return l.Attempts != nil })))
 }
 
 // makespan is the time that the attempts take, in their order, in so many slots.

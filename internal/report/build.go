@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -20,7 +21,9 @@ type Sources struct {
 	Stints []job.Stint
 	Runs   []Run
 	// Rate is what a holding costs an hour, or is nil.
-	Rate  Rate
+	Rate Rate
+	// CPUs returns how many a holding has as its site counts them, and the most that its nodes could give or 0. It may be nil.
+	CPUs  func(job.Stint) (has, most int)
 	Notes []string
 	Now   time.Time
 }
@@ -45,12 +48,23 @@ func Build(s Sources) (*Report, error) {
 	p.judge()
 	gpus := r.addSamples()
 
+	if r.unsampled {
+		r.Used, gpus = Used{}, mean{}
+		r.note("an older berth, which took no samples, ran some or all of this")
+	}
+	if sampled := r.sampledGPUSeconds(); gpus.weight > 0 && gpus.weight < 0.7*sampled {
+		r.note("the GPUs gave readings for only %s of their time, and their figures are of that part", Percent(ratio(&gpus.weight, sampled)))
+	}
+
 	stints := s.Stints
 	if s.Job != nil {
 		r.Job, r.State, r.Reason = &s.Job.ID, string(s.Job.State), unlessZero(s.Job.Reason)
 	}
 	if stints == nil {
-		stints = p.stints()
+		stints, r.runsOnly = p.stints(), s.Job != nil
+		if r.runsOnly && stints != nil {
+			r.note("so the figures are of its runs alone, and not of the rest of its script")
+		}
 	}
 	r.addStints(stints, s.Limit)
 	r.weigh(gpus)
@@ -82,15 +96,36 @@ func (p *replay) judge() {
 	}
 }
 
-// stints stand in for a scheduler's.
-func (p *replay) stints() (stints []job.Stint) {
-	for _, e := range p.epochs {
-		if e.Nodes > 0 {
-			stints = append(stints, job.Stint{
-				Status: job.Status{Ref: job.Ref{ID: e.claim.Job, Index: job.NoIndex}}, Queue: e.claim.Queue, Began: time.UnixMilli(int64(e.began * 1000)),
-				Ran: time.Duration((e.ended - e.began) * float64(time.Second)), Nodes: e.Nodes, Cores: e.Cores, GPUs: e.GPUs, Mem: job.Size(e.Mem),
-			})
+// sampledGPUSeconds leaves out the first few of each epoch, in which the gauge starts.
+func (r *Report) sampledGPUSeconds() (seconds float64) {
+	for _, n := range r.Nodes {
+		known := -3 * float64(len(r.Breaks)+1)
+		for _, s := range n.Samples {
+			known += s.To - s.From
 		}
+		seconds += max(0, known) * float64(len(n.GPUs))
+	}
+	return seconds
+}
+
+// stints stand in for a scheduler's. The epochs of one go of a job are one.
+func (p *replay) stints() (stints []job.Stint) {
+	places := map[string]int{}
+	for _, e := range p.epochs {
+		if e.Nodes == 0 {
+			continue
+		}
+		began, ended, key := time.UnixMilli(int64(e.began*1000)), time.UnixMilli(int64(e.ended*1000)), fmt.Sprint(e.claim.Job, " ", e.claim.Element, " ", e.claim.Restart)
+		if at, known := places[key]; known && e.claim.Job != "" {
+			stints[at].Ran = max(stints[at].Ran, ended.Sub(stints[at].Began))
+			continue
+		}
+		ref := job.Ref{ID: e.claim.Job, Index: job.NoIndex}
+		_, _ = fmt.Sscan(e.claim.Element, &ref.Index) // most are in no array
+		places[key] = len(stints)
+		stints = append(stints, job.Stint{
+			Status: job.Status{Ref: ref}, Queue: e.claim.Queue, Began: began, Ran: ended.Sub(began), Nodes: e.Nodes, Cores: e.Cores, GPUs: e.GPUs, Mem: job.Size(e.Mem),
+		})
 	}
 	return stints
 }
@@ -235,17 +270,30 @@ func costOf(stints []job.Stint, rate Rate) (amount float64, unit string) {
 	return amount, unit
 }
 
-var digits = lazy.Regexp(`\d+`)
+var (
+	digits    = lazy.Regexp(`\d+`)
+	complains = lazy.Regexp(`(?i)error|exception|fatal|fault|abort|cannot|no such|not found|denied`)
+)
 
-// groupFailures goes by the reason, and by the last line without its numbers. The commonest cause is first.
+// complaint allows for output that was buffered, and so comes after the error.
+func complaint(tail string) string {
+	lines := strings.Split(strings.TrimSpace(tail), "\n")
+	for _, line := range slices.Backward(lines) {
+		if complains().MatchString(line) {
+			return strings.TrimSpace(line)
+		}
+	}
+	return strings.TrimSpace(lines[len(lines)-1])
+}
+
+// groupFailures goes by the reason, and by the complaint without its numbers. The commonest cause is first.
 func (r *Report) groupFailures() {
 	places := map[string]int{}
 	for _, t := range r.Tasks {
 		if t.State != journal.Failed {
 			continue
 		}
-		lines := strings.Split(strings.TrimSpace(t.Tail), "\n")
-		cause := Cause{Reason: *cmp.Or(t.Reason, new("")), Line: strings.TrimSpace(lines[len(lines)-1])}
+		cause := Cause{Reason: *cmp.Or(t.Reason, new("")), Line: complaint(t.Tail), First: t}
 		key := cause.Reason + "\n" + digits().ReplaceAllString(cause.Line, "0")
 		if _, known := places[key]; !known {
 			places[key], r.Causes = len(r.Causes), append(r.Causes, cause)

@@ -25,7 +25,7 @@ func ratio[T number](part *T, whole T) *float64 {
 	if part == nil || whole <= 0 {
 		return nil
 	}
-	return new(round(float64(*part)/float64(whole), 4))
+	return new(round(float64(*part)/float64(whole), 6))
 }
 
 func round(x float64, places int) float64 {

@@ -51,9 +51,21 @@ type laneKey struct {
 func (p *replay) read(run Run, several bool) error {
 	p.tasks, p.running = map[int]*Task{}, map[int]*Attempt{}
 	reader := &journal.Reader{Folder: run.Folder}
+	last, _ := run.Folder.LastEpoch() // or reading says why not
+	for epoch := last; epoch > 0 && run.Counts != nil && reader.Until == 0; epoch-- {
+		if claim, _ := run.Folder.ReadClaim(epoch); run.Counts(claim) {
+			reader.Until = epoch
+		}
+	}
+	if reader.Until == 0 { // an older berth's claims may not say whose they are
+		run.Counts = nil
+	} else if reader.Until < last {
+		p.note("%s has been resumed since, and this is how it stood before", run.Folder)
+	}
 	reader.Each = func(e *journal.Event) { p.take(run, e) }
 	err := reader.Read()
-	switch going := err == nil && !reader.State.Ended && run.Going(&reader.State); {
+	going := err == nil && !reader.State.Ended && (reader.Until == 0 || reader.Until == last) && run.Going(&reader.State)
+	switch {
 	case err != nil && reader.State.Epoch == 0:
 		return err
 	case err != nil:
@@ -61,17 +73,18 @@ func (p *replay) read(run Run, several bool) error {
 		reader.State.Abandon()
 	case going:
 		p.note("%s is still going, and the figures are those so far", run.Folder)
-		if p.going = true; p.current != nil {
+		p.going = true
+		if p.current != nil {
 			p.current.ended = max(p.current.ended, float64(p.now.UnixMilli())/1000)
 		}
 	case !reader.State.Ended:
 		p.note("the journal in %s breaks off, as its coordinator was killed; the figures end there", run.Folder)
 		reader.State.Abandon()
 	}
-	if reader.Torn && !p.going {
+	if reader.Torn && !going {
 		p.note("the journal in %s has a torn record, which is left out", run.Folder)
 	}
-	p.closeEpoch()
+	p.closeEpoch(going)
 	for id, known := range reader.State.All {
 		t := p.task(id)
 		t.Command, t.State, t.Attempts, t.Tail, t.Reason = known.Command, known.State, known.Attempts, known.Tail, unlessZero(known.Reason)
@@ -106,11 +119,14 @@ func (p *replay) task(id int) *Task {
 func (p *replay) at(t float64) float64 { return p.Span + max(0, t-p.current.began) }
 
 func (p *replay) take(run Run, e *journal.Event) {
+	if absurd(e) {
+		return
+	}
 	if e.Kind == journal.Begin {
-		p.closeEpoch()
+		p.closeEpoch(false)
 		if claim, _ := run.Folder.ReadClaim(e.Epoch); run.Counts == nil || run.Counts(claim) {
 			p.current = &epoch{claim: claim, began: e.Time, lanes: map[*Lane]bool{}}
-			p.group = strings.HasPrefix(claim.Source, "launch ")
+			p.group = p.group || strings.HasPrefix(claim.Source, "launch ")
 		} else {
 			p.whole = false
 		}
@@ -151,6 +167,15 @@ func (p *replay) take(run Run, e *journal.Event) {
 	}
 }
 
+// absurd is true of a record that has been edited so that its sums would overflow.
+func absurd(e *journal.Event) bool {
+	figures := []*float64{&e.Time, &e.Wall, e.CPU}
+	for _, use := range e.GPUUse {
+		figures = append(figures, use.Busy, use.Watts)
+	}
+	return slices.ContainsFunc(figures, func(x *float64) bool { return x != nil && (*x < 0 || *x > 9e9) })
+}
+
 func (t *Task) finish(e *journal.Event) {
 	t.ExitCode, t.CPU, t.Peak, t.Read, t.Written = e.Exit, e.CPU, e.Peak, e.Read, e.Written
 	if e.Exit != nil {
@@ -171,6 +196,7 @@ func (p *replay) join(e *journal.Event) {
 		p.nodes[e.Node], p.Nodes = n, append(p.Nodes, n)
 	}
 	n.Cores, n.CPUs, n.Mem, n.GPUs = cmp.Or(e.Cores, len(e.CPUs)), e.CPUs, e.Mem, e.GPUs
+	p.unsampled = p.unsampled || e.Cores == 0
 	held := &p.current.Held
 	held.Nodes, held.Cores, held.GPUs, held.Mem = held.Nodes+1, held.Cores+n.Cores, held.GPUs+len(n.GPUs), held.Mem+n.Mem
 	for _, gpu := range n.GPUs {
@@ -206,14 +232,14 @@ func (p *replay) start(e *journal.Event) {
 }
 
 // closeEpoch also ends the attempts that have no result.
-func (p *replay) closeEpoch() {
+func (p *replay) closeEpoch(going bool) {
 	e := p.current
 	if e == nil {
 		return
 	}
 	end := p.at(e.ended)
 	for _, a := range p.running {
-		if a.To = end; !p.going {
+		if a.To = end; !going {
 			a.State = journal.Unfinished
 		}
 	}

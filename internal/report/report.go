@@ -43,7 +43,9 @@ type Report struct {
 	queue                   string
 	group                   bool // it is of berth launch
 	stoppedForTime          bool
-	whole                   bool // all of its runs' epochs count
+	whole                   bool // it has done all of its runs' work itself
+	runsOnly                bool // of the job, only its runs are known
+	unsampled               bool // some epoch is from a berth that took no samples
 	elements                int
 }
 
@@ -110,8 +112,9 @@ type Task struct {
 // Cause is some tasks that have failed alike.
 type Cause struct {
 	Reason string `json:"reason"`
-	Line   string `json:"last_line"` // of the first
+	Line   string `json:"line"` // the first one's last that speaks of an error, or else its very last
 	Tasks  []int  `json:"tasks"`
+	First  *Task  `json:"-"`
 }
 
 // Advice is a change, and the figures that speak for it.

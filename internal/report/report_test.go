@@ -28,6 +28,7 @@ type sweep struct {
 	limit      time.Duration
 	left       int // tasks that never started
 	failsWith  string
+	spread     bool // one task to a node
 	stillGoing bool
 }
 
@@ -44,6 +45,9 @@ func (s sweep) report(t *testing.T) *report.Report {
 	}
 	for i, took := range s.seconds {
 		slot := slices.Index(free, slices.Min(free))
+		if s.spread {
+			slot = 4 * i
+		}
 		finish := journal.Event{
 			Time: free[slot] + took, Kind: journal.Finish, Task: i + 1, Attempt: 1, State: journal.Succeeded, Exit: new(0), Wall: took,
 			Usage: job.Usage{CPU: new(s.cores * took), Peak: &s.memory, GPUUse: []job.GPUUse{use}},
@@ -57,7 +61,7 @@ func (s sweep) report(t *testing.T) *report.Report {
 	}
 	end := slices.Max(free)
 	for n := range s.nodes {
-		events = append(events, journal.Event{Time: end, Kind: journal.Sample, Node: fmt.Sprint(n), Wall: end, Usage: job.Usage{Peak: new(4 * s.memory), GPUUse: slices.Repeat([]job.GPUUse{use}, 4)}})
+		events = append(events, journal.Event{Time: end, Kind: journal.Sample, Node: fmt.Sprint(n), Wall: end, Usage: job.Usage{Peak: new(min(4, int64(len(s.seconds)/s.nodes)) * s.memory), GPUUse: slices.Repeat([]job.GPUUse{use}, 4)}})
 	}
 	slices.SortStableFunc(events, func(a, b journal.Event) int { return int(a.Time - b.Time) })
 	state := job.IsSucceeded
@@ -82,7 +86,7 @@ func (s sweep) report(t *testing.T) *report.Report {
 	}
 	status := job.Status{Ref: job.Ref{ID: "7", Index: job.NoIndex}, State: state}
 	r, err := report.Build(report.Sources{
-		Job: &status, Runs: []report.Run{{Folder: journal.Folder(dir)}}, Rate: rate,
+		Job: &status, Runs: []report.Run{{Folder: journal.Folder(dir)}}, Rate: rate, CPUs: func(job.Stint) (int, int) { return 32, 48 },
 		Stints: []job.Stint{{
 			Status: status, Began: time.Unix(began, 0), Ran: time.Duration(end) * time.Second, Limit: s.limit,
 			Nodes: s.nodes, Cores: 16 * s.nodes, GPUs: 4 * s.nodes, Mem: job.Size(100 * gib * s.nodes),
@@ -132,7 +136,9 @@ func TestAdvice(t *testing.T) {
 		"and twice the memory": {func(s *sweep) { s.busy = new(33.0) }, "--mem 188G|--gpus-per-task 0.5"},
 		"but its memory":       {func(s *sweep) { s.busy, s.gpuMemory = new(33.0), 60*gib }, "|"},
 		"no reading":           {func(s *sweep) { s.busy, s.cores = nil, 4 }, "|"},
-		"a GPU that starves":   {func(s *sweep) { s.busy, s.cores = new(33.0), 3.9 }, "--cpus 64|"},
+		"a GPU that starves":   {func(s *sweep) { s.busy, s.cores = new(33.0), 3.9 }, "--cpus 48 --mem 188G|"},
+		"no use of the GPU":    {func(s *sweep) { s.busy, s.cores = new(0.0), 3.9 }, "|"},
+		"few tasks, spread":    {func(s *sweep) { s.seconds, s.spread, s.memory = []float64{3600, 3600}, true, 40*gib }, "|"},
 		"a long tail":          {func(s *sweep) { s.seconds = append([]float64{3600}, slices.Repeat([]float64{600}, 15)...) }, "--nodes 1 --gpus 4|"},
 	} {
 		s := good()

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"berth/internal/convert"
+	"berth/internal/diag"
 	"berth/internal/dialect"
 	"berth/internal/script"
 )
@@ -19,7 +20,7 @@ var fates = [...]struct{ word, colour string }{
 func (c *Console) Account(old *script.File, r *convert.Result) error {
 	var text strings.Builder
 	for _, e := range r.Account {
-		place, label := Text(old.Name), fates[e.Fate].word
+		place, label := diag.Text(old.Name), fates[e.Fate].word
 		if e.End > 0 {
 			line, _ := old.Position(e.Start)
 			place += fmt.Sprint(":", line)
@@ -28,7 +29,7 @@ func (c *Console) Account(old *script.File, r *convert.Result) error {
 			label += ", needs a person"
 		}
 		parts := []string{strings.TrimSuffix(e.Text+" -> "+e.Became, " -> "), e.Why}
-		fmt.Fprintf(&text, "%s: %s %s\n", place, c.paint(fates[e.Fate].colour, label+":"), Text(strings.Trim(strings.Join(parts, ": "), ": ")))
+		fmt.Fprintf(&text, "%s: %s %s\n", place, c.paint(fates[e.Fate].colour, label+":"), diag.Text(strings.Trim(strings.Join(parts, ": "), ": ")))
 	}
 	_, err := io.WriteString(c.Err, text.String())
 	return err

@@ -41,17 +41,17 @@ func IsTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
 // Say prints a message.
 func (c *Console) Say(format string, args ...any) {
-	c.line("berth: " + Text(fmt.Sprintf(format, args...)))
+	c.line("berth: " + diag.Text(fmt.Sprintf(format, args...)))
 }
 
 // Warn prints a message about something that berth went on in spite of.
 func (c *Console) Warn(message string) {
-	c.line("berth: " + c.paint(yellow, "warning:") + " " + Text(message))
+	c.line("berth: " + c.paint(yellow, "warning:") + " " + diag.Text(message))
 }
 
 // Error prints an error and its hints.
 func (c *Console) Error(err error) {
-	c.line("berth: " + c.paint(red, "error:") + " " + Text(err.Error()))
+	c.line("berth: " + c.paint(red, "error:") + " " + diag.Text(err.Error()))
 	c.hints(err)
 }
 
@@ -63,7 +63,7 @@ func (c *Console) hints(err error) {
 
 // Hint prints advice.
 func (c *Console) Hint(format string, args ...any) {
-	c.line("  " + c.paint(cyan, "hint:") + " " + Text(fmt.Sprintf(format, args...)))
+	c.line("  " + c.paint(cyan, "hint:") + " " + diag.Text(fmt.Sprintf(format, args...)))
 }
 
 // line writes a line of berth's own. If standard error is broken, there is nowhere to say so.

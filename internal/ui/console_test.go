@@ -81,16 +81,16 @@ func TestText(t *testing.T) {
 		"\x9b2J":           "\ufffd2J",
 		"a\u202eb":         `a\u202eb`,
 	} {
-		same(t, want, Text(in))
+		same(t, want, diag.Text(in))
 	}
 }
 
 func FuzzText(f *testing.F) {
 	f.Add("a\x1b]0;title\a\n\xc2")
 	f.Fuzz(func(t *testing.T, s string) {
-		got := Text(s)
-		if !utf8.ValidString(got) || strings.ContainsFunc(got, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }) || Text(got) != got {
-			t.Errorf("Text(%q) = %q", s, got)
+		got := diag.Text(s)
+		if !utf8.ValidString(got) || strings.ContainsFunc(got, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }) || diag.Text(got) != got {
+			t.Errorf("diag.Text(%q) = %q", s, got)
 		}
 	})
 }

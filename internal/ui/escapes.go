@@ -2,9 +2,6 @@ package ui
 
 import (
 	"strconv"
-	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/clipperhouse/displaywidth"
 )
@@ -27,30 +24,3 @@ func cursorUp(lines int) string { return "\x1b[" + strconv.Itoa(lines) + "A" }
 
 // onScreen measures text in columns, and takes escape sequences to have none.
 var onScreen = displaywidth.Options{ControlSequences: true}
-
-func withoutEscapes(s string) string {
-	var text strings.Builder
-	for graphemes := onScreen.StringGraphemes(s); graphemes.Next(); {
-		if !strings.HasPrefix(graphemes.Value(), "\x1b") {
-			text.WriteString(graphemes.Value())
-		}
-	}
-	return text.String()
-}
-
-// Text spells out whatever in s would steer a terminal or forge a line.
-func Text(s string) string {
-	steers := func(r rune) bool { return r != '\t' && unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
-	if utf8.ValidString(s) && !strings.ContainsFunc(s, steers) {
-		return s
-	}
-	var text strings.Builder
-	for _, r := range s {
-		if steers(r) {
-			text.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		} else {
-			text.WriteRune(r)
-		}
-	}
-	return text.String()
-}

@@ -24,7 +24,7 @@ func (c *Console) Verdict(out io.Writer, r *check.Result) error {
 		return c.paint(colour, s)
 	}
 	var text strings.Builder
-	name := Text(r.File.Name)
+	name := diag.Text(r.File.Name)
 	for i, f := range r.Findings {
 		if i == mostShown {
 			fmt.Fprintf(&text, "%s: and %d more, which --json lists\n", name, len(r.Findings)-i)
@@ -32,14 +32,14 @@ func (c *Console) Verdict(out io.Writer, r *check.Result) error {
 		}
 		colour := [...]string{diag.Note: cyan, diag.Warning: yellow, diag.Broken: red, diag.Refused: red}[f.Severity]
 		line, column := r.File.Position(f.Start)
-		fmt.Fprintf(&text, "%s:%d:%d: %s %s [%s]\n", name, line, column, paint(colour, f.Severity.String()+":"), Text(f.Message), f.Rule)
+		fmt.Fprintf(&text, "%s:%d:%d: %s %s [%s]\n", name, line, column, paint(colour, f.Severity.String()+":"), diag.Text(f.Message), f.Rule)
 		if shown, marks := excerpt(r.File, f.Span); shown != "" {
 			fmt.Fprintf(&text, "  %d | %s\n  %s | %s\n", line, shown, strings.Repeat(" ", len(strconv.Itoa(line))), paint(colour, marks))
 		}
-		fmt.Fprintf(&text, "  %s %s\n", paint(cyan, "hint:"), Text(f.Advice))
+		fmt.Fprintf(&text, "  %s %s\n", paint(cyan, "hint:"), diag.Text(f.Advice))
 	}
 	if j := r.Job; j != nil {
-		fmt.Fprintf(&text, "%s: asks %s for %s\n", name, Text(whom(r)), Text(j.Allocation()))
+		fmt.Fprintf(&text, "%s: asks %s for %s\n", name, diag.Text(whom(r)), diag.Text(j.Allocation()))
 	}
 	if p := r.Price; p != nil {
 		doubt := ""
@@ -49,7 +49,7 @@ func (c *Console) Verdict(out io.Writer, r *check.Result) error {
 		if !p.Sure {
 			doubt += ", at a rate that is unverified"
 		}
-		amount, unit := site.Cents(p.Amount), Text(p.Unit)
+		amount, unit := site.Cents(p.Amount), diag.Text(p.Unit)
 		if amount == "1" && strings.HasSuffix(unit, "hours") {
 			unit = strings.TrimSuffix(unit, "s")
 		}
@@ -72,7 +72,7 @@ func excerpt(f *script.File, at diag.Span) (shown, marks string) {
 	line := f.Lines[f.LineAt(at.Start)]
 	start := min(max(at.Start, line.Start), line.End)
 	end := min(max(at.End, start), line.End)
-	show := func(s string) string { return Text(strings.ReplaceAll(s, "\t", "    ")) }
+	show := func(s string) string { return diag.Text(strings.ReplaceAll(s, "\t", "    ")) }
 	before, marked, after := f.Text[line.Start:start], f.Text[start:end], diag.Clip(f.Text[end:line.End], around)
 	if len(before) > around {
 		before = "…" + strings.ToValidUTF8(before[len(before)-around:], "")

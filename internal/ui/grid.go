@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"berth/internal/coord"
+	"berth/internal/diag"
 	"berth/internal/job"
 )
 
@@ -42,7 +43,7 @@ func (c *Console) grid(p coord.Progress, width, height int) []string {
 }
 
 func (c *Console) nodeRow(n coord.NodeProgress, gpus int) []string {
-	row := []string{Text(n.Name)}
+	row := []string{diag.Text(n.Name)}
 	if n.Lost {
 		return append(row, c.paint(red, "lost"))
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"berth/internal/diag"
 	"berth/internal/environ"
 	"berth/internal/framework"
 	"berth/internal/mask"
@@ -32,7 +33,7 @@ func (c *Console) GroupPlan(p *framework.Plan, asJSON bool) error {
 		line := ""
 		for _, entry := range env {
 			name, value, _ := strings.Cut(entry, "=")
-			if entry = " " + name + "=" + Text(shell.Quote(value)); line != "" && len(line)+len(entry) > 116 {
+			if entry = " " + name + "=" + diag.Text(shell.Quote(value)); line != "" && len(line)+len(entry) > 116 {
 				text.WriteString("   " + line + "\n")
 				line = ""
 			}
@@ -45,7 +46,7 @@ func (c *Console) GroupPlan(p *framework.Plan, asJSON bool) error {
 	var launcher []string
 	if p.Launch != nil {
 		launcher = p.Launch.Argv
-		fmt.Fprintf(&text, "launcher: %s\n", Text(shell.Join(launcher)))
+		fmt.Fprintf(&text, "launcher: %s\n", diag.Text(shell.Join(launcher)))
 	}
 	if len(processes) == 1 {
 		common = nil
@@ -62,8 +63,8 @@ func (c *Console) GroupPlan(p *framework.Plan, asJSON bool) error {
 			planned.Env[name] = value
 		}
 		all = append(all, planned)
-		fmt.Fprintf(&text, "%s on %s, GPUs %s, CPUs %s: %s\n", each.Name, Text(each.Node.Name),
-			Text(cmp.Or(strings.Join(gpus, ","), "none")), cmp.Or(mask.Of(cpus...).String(), "shared"), Text(shell.Join(each.Argv)))
+		fmt.Fprintf(&text, "%s on %s, GPUs %s, CPUs %s: %s\n", each.Name, diag.Text(each.Node.Name),
+			diag.Text(cmp.Or(strings.Join(gpus, ","), "none")), cmp.Or(mask.Of(cpus...).String(), "shared"), diag.Text(shell.Join(each.Argv)))
 		list(slices.DeleteFunc(slices.Clone(each.Env), func(entry string) bool { return slices.Contains(common, entry) }))
 	}
 	if asJSON {

@@ -186,7 +186,7 @@ func (v *GroupView) show(l *line, size int) {
 
 // GroupFailure names what ended a group, with its last lines.
 func (c *Console) GroupFailure(f *group.Failure) {
-	c.line("berth: " + c.paint(red, Text(f.String())))
+	c.line("berth: " + c.paint(red, diag.Text(f.String())))
 	c.lastLines(f.Tail)
 	if f.Hint != "" {
 		c.Hint("%s", f.Hint)

@@ -67,7 +67,7 @@ func (p Picture) title() string {
 	if len(m.GPUs) > 0 {
 		gpus = diag.Count(len(m.GPUs), strings.TrimSpace(m.GPUs[0].Vendor+" GPU"))
 	}
-	return Text(strings.TrimPrefix(m.Board+": ", ": ") + strings.Join(append(parts, gpus), ", "))
+	return diag.Text(strings.TrimPrefix(m.Board+": ", ": ") + strings.Join(append(parts, gpus), ", "))
 }
 
 func domainName(d *topo.Domain) string {
@@ -78,7 +78,7 @@ func domainName(d *topo.Domain) string {
 }
 
 func deviceText(name string, d topo.Device) string {
-	return Text(strings.Join(slices.DeleteFunc([]string{name, d.PCI, diag.Clip(d.Name, 48)}, func(s string) bool { return s == "" }), "  "))
+	return diag.Text(strings.Join(slices.DeleteFunc([]string{name, d.PCI, diag.Clip(d.Name, 48)}, func(s string) bool { return s == "" }), "  "))
 }
 
 func gpuText(g topo.GPU) string {

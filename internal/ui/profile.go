@@ -20,7 +20,7 @@ func (c *Console) Profile(p *site.Profile) error {
 		if len(rows) > 1 || len(rows) == 1 && !headed {
 			for _, row := range rows {
 				for i, cell := range row {
-					row[i] = Text(cell)
+					row[i] = diag.Text(cell)
 				}
 			}
 			lines = append(append(lines, align(rows)...), "")

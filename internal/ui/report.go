@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,7 +19,7 @@ const mostCauses, mostSlow = 8, 5
 
 // Report prints one on standard output.
 func (c *Console) Report(r *report.Report) error {
-	lines := []string{Text(r.Title() + ": " + r.Outcome())}
+	lines := []string{diag.Text(r.Title() + ": " + r.Outcome())}
 	section := func(title string, rows [][]string) {
 		if rows == nil {
 			return
@@ -35,7 +36,7 @@ func (c *Console) Report(r *report.Report) error {
 		facts = append(facts, []string{f.Name, f.Value, meter(f.Part), f.Detail})
 	}
 	if facts != nil {
-		lines = append(lines, Text("on "+r.Holding()))
+		lines = append(lines, diag.Text("on "+r.Holding()))
 	}
 	section("", facts)
 
@@ -46,7 +47,7 @@ func (c *Console) Report(r *report.Report) error {
 		}
 		causes = append(causes, []string{diag.Count(len(ids), "task"), diag.Clip(cause.Reason, 200) + " (" + diag.List(ids, 5) + ")"})
 		if cause.Line != "" {
-			causes = append(causes, []string{"", "| " + diag.Clip(withoutEscapes(cause.Line), 200)})
+			causes = append(causes, []string{"", "| " + diag.Clip(diag.WithoutEscapes(cause.Line), 200)})
 		}
 	}
 	if more := len(r.Causes) - mostCauses; more > 0 {
@@ -56,7 +57,7 @@ func (c *Console) Report(r *report.Report) error {
 
 	if len(r.Tasks) > 1 {
 		for _, t := range r.Slowest(mostSlow) {
-			slow = append(slow, []string{"#" + strconv.Itoa(t.ID), report.Duration(*t.Wall), taskUse(t), diag.Clip(t.Command, 80)})
+			slow = append(slow, []string{taskLabel(t), report.Duration(*t.Wall), taskUse(t), diag.Clip(t.Command, 80)})
 		}
 	}
 	section("Slowest", slow)
@@ -81,6 +82,14 @@ func (c *Console) Report(r *report.Report) error {
 	out := bufio.NewWriter(c.Out)
 	_, _ = out.WriteString(strings.Join(lines, "\n") + "\n") // Flush has the error
 	return out.Flush()
+}
+
+// taskLabel tells the tasks of a job's several runs apart.
+func taskLabel(t *report.Task) string {
+	if t.Dir != "" {
+		return fmt.Sprintf("%s #%d", filepath.Base(t.Dir), t.ID)
+	}
+	return fmt.Sprint("#", t.ID)
 }
 
 func meter(part *float64) string {
@@ -109,13 +118,13 @@ func taskUse(t *report.Task) string {
 // Reports prints a line for each, and what they have cost together.
 func (c *Console) Reports(all []*report.Report) error {
 	rows := [][]string{{"JOB", "NAME", "STATE", "RAN", "NODES", "GPUS", "CPU", "MEM", "GPU", "COST"}}
-	dash := func(text string) string { return strings.Replace(text, report.Unknown, "?", 1) }
+	brief := func(text string) string { return strings.Replace(text, report.Unknown, "?", 1) }
 	for _, r := range all {
 		row := []string{*cmp.Or(r.Job, new("-")), diag.Clip(r.Name, 40), r.State, "-", "-", "-", "-", "-", "-", "-"}
 		if e := r.Efficiency; r.Ran != nil {
-			copy(row[3:], []string{report.Duration(*r.Ran), strconv.Itoa(r.Held.Nodes), strconv.Itoa(r.Held.GPUs), dash(report.Percent(e.CPU)), dash(report.Percent(e.Memory)), "-", "?"})
+			copy(row[3:], []string{report.Duration(*r.Ran), strconv.Itoa(r.Held.Nodes), strconv.Itoa(r.Held.GPUs), brief(report.Percent(e.CPU)), brief(report.Percent(e.Memory)), "-", "?"})
 			if r.Held.GPUs > 0 {
-				row[8] = dash(report.Percent(e.GPU))
+				row[8] = brief(report.Percent(e.GPU))
 			}
 		}
 		if r.Cost != nil {
@@ -135,6 +144,6 @@ func (c *Console) Reports(all []*report.Report) error {
 	if total.Unpriced > 0 && len(total.Costs) > 0 {
 		line += fmt.Sprintf(", and %s with no known price", diag.Count(total.Unpriced, "job"))
 	}
-	_, err := fmt.Fprintln(c.Out, Text(line))
+	_, err := fmt.Fprintln(c.Out, diag.Text(line))
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"berth/internal/coord"
+	"berth/internal/diag"
 	"berth/internal/journal"
 	"berth/internal/output"
 )
@@ -57,7 +58,7 @@ func TestTheGridFitsTheTerminalAndLeavesNothingBehind(t *testing.T) {
 	erase := "\r" + cursorUp(6) + eraseBelow
 	frame, rest, _ := strings.Cut(got, erase)
 	same(t, "berth: "+yellow+"warning:"+plain+" mind\n"+frame+erase, rest)
-	lines := strings.Split(withoutEscapes(frame), "\n")
+	lines := strings.Split(diag.WithoutEscapes(frame), "\n")
 	same(t, "100/200 done (10 failed), 5 running, 1…", lines[len(lines)-2])
 	for _, line := range lines {
 		if onScreen.String(line) >= 40 {

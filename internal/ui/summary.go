@@ -69,12 +69,12 @@ func (c *Console) failure(id int, t *journal.Task) {
 		attempt = fmt.Sprintf(", attempt %d", t.Attempts)
 	}
 	c.line(fmt.Sprintf("berth: %s (%s on %s%s): %s",
-		c.paint(red, fmt.Sprintf("task %d failed", id)), Text(t.Reason), Text(t.Node), attempt, Text(diag.Clip(t.Command, 300))))
+		c.paint(red, fmt.Sprintf("task %d failed", id)), diag.Text(t.Reason), diag.Text(t.Node), attempt, diag.Text(diag.Clip(t.Command, 300))))
 	c.lastLines(t.Tail)
 }
 
 func (c *Console) lastLines(tail string) {
 	for line := range strings.Lines(tail) {
-		c.line(c.paint(faint, "  | ") + Text(withoutEscapes(strings.TrimSuffix(line, "\n"))))
+		c.line(c.paint(faint, "  | ") + diag.Text(diag.WithoutEscapes(strings.TrimSuffix(line, "\n"))))
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"bufio"
 	"encoding/json"
 	"strings"
+
+	"berth/internal/diag"
 )
 
 // Table prints rows in columns on standard output. The last column may be any width.
@@ -30,7 +32,7 @@ func (c *Console) Redraw(rows [][]string, more bool) bool {
 func asText(rows [][]string) [][]string {
 	for _, row := range rows {
 		for i, cell := range row {
-			row[i] = Text(cell)
+			row[i] = diag.Text(cell)
 		}
 	}
 	return rows

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"berth/internal/diag"
 	"berth/internal/journal"
 	"berth/internal/report"
 )
@@ -82,7 +83,7 @@ func (d *data) word(s string) int {
 		return unknown
 	}
 	if _, known := d.places[s]; !known {
-		d.places[s], d.Words = len(d.Words), append(d.Words, text(s))
+		d.places[s], d.Words = len(d.Words), append(d.Words, diag.Text(s))
 	}
 	return d.places[s]
 }
@@ -103,7 +104,7 @@ func (d *data) addTasks(tasks []*report.Task) {
 		step, last = t.ID-last, t.ID
 		return step
 	})
-	c.Command = column(tasks, func(t *report.Task) string { return text(t.Command) })
+	c.Command = column(tasks, func(t *report.Task) string { return diag.Text(t.Command) })
 	c.State = column(tasks, func(t *report.Task) int { return d.state(t.State) })
 	c.Attempts = column(tasks, func(t *report.Task) int { return t.Attempts })
 	c.Dir = column(tasks, func(t *report.Task) int { return d.word(t.Dir) })
@@ -165,7 +166,7 @@ func laneName(l *report.Lane) string {
 	if l.GPU == "" {
 		return "slot " + strconv.Itoa(l.Slot)
 	}
-	return text(gpuName(l.GPU))
+	return diag.Text(gpuName(l.GPU))
 }
 
 // gpuName keeps only the first part of a UUID.

@@ -9,12 +9,9 @@ import (
 	"encoding/base64"
 	"html/template"
 	"io"
-	"slices"
 	"strconv"
-	"strings"
 
 	"berth/internal/diag"
-	"berth/internal/journal"
 	"berth/internal/report"
 )
 
@@ -53,7 +50,7 @@ type view struct {
 // Write writes the page.
 func Write(w io.Writer, r *report.Report) error {
 	page, err := template.New("page").Funcs(template.FuncMap{
-		"text": text, "sentence": sentence, "count": count, "number": number, "mark": mark,
+		"text": diag.Text, "sentence": sentence, "count": count, "number": number, "mark": mark,
 		"width": func(part *float64) float64 { return percent(*part, 1) },
 	}).Parse(layout)
 	if err != nil {
@@ -89,12 +86,6 @@ type failure struct {
 }
 
 func failures(r *report.Report) (all []failure) {
-	failed := map[int][]*report.Task{} // several runs share their numbers
-	for _, t := range r.Tasks {
-		if t.State == journal.Failed {
-			failed[t.ID] = append(failed[t.ID], t)
-		}
-	}
 	for i, cause := range r.Causes[:min(len(r.Causes), mostCauses)] {
 		f := failure{Cause: cause, Tail: lastLines(cause.Line), Open: i < openCauses}
 		var ids []string
@@ -102,13 +93,10 @@ func failures(r *report.Report) (all []failure) {
 			ids = append(ids, "#"+strconv.Itoa(id))
 		}
 		f.IDs, f.Reason = diag.List(ids, 8), diag.Clip(cause.Reason, longestLine)
-		alike := failed[cause.Tasks[0]]
-		if at := slices.IndexFunc(alike, func(t *report.Task) bool {
-			return (t.Reason == nil || *t.Reason == cause.Reason) && strings.HasSuffix(strings.TrimSpace(t.Tail), cause.Line)
-		}); at >= 0 {
-			f.Command, f.Tail = diag.Clip(alike[at].Command, longestLine), lastLines(alike[at].Tail)
+		if t := cause.First; t != nil {
+			f.Command, f.Tail = diag.Clip(t.Command, longestLine), lastLines(t.Tail)
 		}
-		f.Line = diag.Clip(f.Tail[strings.LastIndexByte(f.Tail, '\n')+1:], 160)
+		f.Line = diag.Clip(lastLines(cause.Line), 160)
 		all = append(all, f)
 	}
 	return all

@@ -4,33 +4,10 @@ import (
 	"math"
 	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
-
-	"github.com/clipperhouse/displaywidth"
 
 	"berth/internal/diag"
 	"berth/internal/job"
 )
-
-// text spells out whatever a browser would hide, or would turn the words around for.
-func text(s string) string {
-	hidden := func(r rune) bool {
-		return r != '\t' && (r < ' ' || r > '~') && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r))
-	}
-	if utf8.ValidString(s) && !strings.ContainsFunc(s, hidden) {
-		return s
-	}
-	var out strings.Builder
-	for _, r := range s {
-		if hidden(r) {
-			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		} else {
-			out.WriteRune(r)
-		}
-	}
-	return out.String()
-}
 
 // lastLines is the end of some output, without its colours and what a progress bar has written over.
 func lastLines(output string) string {
@@ -38,20 +15,14 @@ func lastLines(output string) string {
 	lines = lines[max(0, len(lines)-mostLines):]
 	for i, line := range lines {
 		line = strings.TrimRight(line, "\r")
-		var plain strings.Builder
-		for each := (displaywidth.Options{ControlSequences: true}).StringGraphemes(line[strings.LastIndexByte(line, '\r')+1:]); each.Next(); {
-			if !strings.HasPrefix(each.Value(), "\x1b") {
-				plain.WriteString(each.Value())
-			}
-		}
-		lines[i] = text(diag.Clip(plain.String(), longestLine))
+		lines[i] = diag.Text(diag.Clip(diag.WithoutEscapes(line[strings.LastIndexByte(line, '\r')+1:]), longestLine))
 	}
 	return strings.Join(lines, "\n")
 }
 
 // sentence starts with a capital, unless it starts with berth's name.
 func sentence(s string) string {
-	if s = text(s); s == "" || s[0] < 'a' || s[0] > 'z' || strings.HasPrefix(s, "berth") {
+	if s = diag.Text(s); s == "" || s[0] < 'a' || s[0] > 'z' || strings.HasPrefix(s, "berth") {
 		return s
 	}
 	return strings.ToUpper(s[:1]) + s[1:]

@@ -1,0 +1,40 @@
+package diag
+
+import (
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/clipperhouse/displaywidth"
+)
+
+// WithoutEscapes takes the colours and the like out of what a program has printed.
+func WithoutEscapes(s string) string {
+	var text strings.Builder
+	for graphemes := (displaywidth.Options{ControlSequences: true}).StringGraphemes(s); graphemes.Next(); {
+		if !strings.HasPrefix(graphemes.Value(), "\x1b") {
+			text.WriteString(graphemes.Value())
+		}
+	}
+	return text.String()
+}
+
+// Text spells out whatever in s would steer a terminal, forge a line or turn words around.
+func Text(s string) string {
+	steers := func(r rune) bool {
+		return r != '\t' && (r < ' ' || r > '~') && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r))
+	}
+	if utf8.ValidString(s) && !strings.ContainsFunc(s, steers) {
+		return s
+	}
+	var text strings.Builder
+	for _, r := range s {
+		if steers(r) {
+			text.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			text.WriteRune(r)
+		}
+	}
+	return text.String()
+}
