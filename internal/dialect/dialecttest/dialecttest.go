@@ -48,6 +48,44 @@ func Sound(t *testing.T, parts []job.Status) {
 	}
 }
 
+// ExpectStints holds stints to lines of the form ID[_INDEX] STATE QUEUE limit LIMIT, which for one that began go on:
+// waited TIME ran TIME held NODES/CPUS/CORES/GPUS/MEMORY used SECONDS/MEMORY.
+func ExpectStints(t *testing.T, stints []job.Stint, want string) {
+	t.Helper()
+	SoundStints(t, stints)
+	var lines []string
+	for _, s := range stints {
+		line := fmt.Sprintf("%s %s %s limit %s", strings.TrimSuffix(fmt.Sprint(s.ID, "_", s.Index), "_-1"), s.State, s.Queue, s.Limit)
+		cpu, peak := "?", "?"
+		if s.Used.CPU != nil {
+			cpu = fmt.Sprintf("%.3f", *s.Used.CPU)
+		}
+		if s.Used.Peak != nil {
+			peak = job.Size(*s.Used.Peak).String()
+		}
+		if !s.Began.IsZero() {
+			line += fmt.Sprintf(" waited %s ran %s held %d/%d/%d/%d/%s used %s/%s", s.Began.Sub(s.Submitted), s.Ran, s.Nodes, s.CPUs, s.Cores, s.GPUs, s.Mem, cpu, peak)
+		}
+		lines = append(lines, line)
+	}
+	if got := strings.Join(lines, "\n"); got != strings.TrimSpace(want) {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+}
+
+// SoundStints fails the test if a figure is negative, or is of what never began.
+func SoundStints(t *testing.T, stints []job.Stint) {
+	t.Helper()
+	for _, s := range stints {
+		Sound(t, []job.Status{s.Status})
+		cpu, peak := s.Used.CPU, s.Used.Peak
+		negative := min(s.Ran, s.Limit) < 0 || min(s.Nodes, s.CPUs, s.Cores, s.GPUs) < 0 || s.Mem < 0 || cpu != nil && *cpu < 0 || peak != nil && *peak <= 0
+		if negative || s.Cores > s.CPUs || s.Began.IsZero() && (s.Ran > 0 || s.CPUs > 0 || cpu != nil || peak != nil) {
+			t.Errorf("%+v", s)
+		}
+	}
+}
+
 // ReadsBack fails the test if a profile cannot be saved and loaded, unless what it was made from is no plain text.
 func ReadsBack(t *testing.T, p *site.Profile, from string) {
 	t.Helper()

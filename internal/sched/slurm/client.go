@@ -50,8 +50,7 @@ func (s Scheduler) Submit(ctx context.Context, sub sched.Submission) (string, er
 // Status implements [sched.Client]. The controller forgets a job minutes after it ends, and the accounts, where
 // there are any, learn of it late.
 func (s Scheduler) Status(ctx context.Context, ids []string) (parts []job.Status, err error) {
-	// Variables such as SQUEUE_PARTITION would hide a job.
-	env := s.Env.Without("SQUEUE_*", "SACCT_*").With("SLURM_TIME_FORMAT=%s", "SLURM_BITSTR_LEN=0")
+	env := s.plainEnv()
 	for _, batch := range sched.Batches(sched.Numbers(ids)) {
 		said, err := sched.Call(ctx, env, "", "squeue", "--noheader", "--all", "--array", "--states=all", "--Format="+dialect.QueueFormat, "--jobs="+strings.Join(batch, ","))
 		found := dialect.ParseQueue(said.Out)
@@ -78,12 +77,17 @@ func (s Scheduler) Status(ctx context.Context, ids []string) (parts []job.Status
 	return parts, nil
 }
 
+// plainEnv has times given in seconds, and lacks variables such as SQUEUE_PARTITION, which would hide a job.
+func (s Scheduler) plainEnv() environ.Env {
+	return s.Env.Without("SQUEUE_*", "SACCT_*").With("SLURM_TIME_FORMAT=%s", "SLURM_BITSTR_LEN=0")
+}
+
 func accounts(ctx context.Context, env environ.Env, ids []string) ([]job.Status, error) {
 	if proc.Which(env, "sacct") == "" {
 		return nil, nil
 	}
 	said, err := sched.Call(ctx, env, "", "sacct", "--noheader", "--parsable2", "--allocations", "--format="+dialect.AccountsFormat, "--jobs="+strings.Join(ids, ","))
-	return dialect.ParseAccounts(said.Out), sched.Only(said, err, "storage is disabled")
+	return dialect.ParseAccounts(said.Out), sched.Only(said, err, noAccounts)
 }
 
 // Cancel implements [sched.Client].
