@@ -160,6 +160,11 @@ func (c *cluster) lsfRecord(j *job, r *run) map[string]string {
 	record["PEND_REASON"], record["ESTIMATED_START_TIME"] = c.lsfPending(j, r), ""
 	record["RUN_TIME"] = fmt.Sprintf("%d second(s)", int(60*r.elapsed()/c.Minute))
 	record["RUNTIMELIMIT"], record["EXCLUSIVE"] = either(j.Limit > 0, fmt.Sprintf("%d.0", j.Limit/c.Minute), ""), either(j.Exclusive, "Y", "N")
+	at := func(t time.Time, mark string) string { return either(t.IsZero(), "", t.Format("Jan _2 15:04")+mark) }
+	record["SUBMIT_TIME"], record["START_TIME"], record["FINISH_TIME"] = at(j.Submitted, ""), at(r.Started, ""), at(r.Ended, " L")
+	record["ALLOC_SLOT"], record["EXEC_CWD"] = record["EXEC_HOST"], either(r.started(), j.Cwd, "")
+	record["CPU_USED"] = either(r.started(), fmt.Sprintf("%.1f second(s)", r.CPU.Seconds()), "")
+	record["MAX_MEM"] = either(r.PeakKB > 0, fmt.Sprintf("%d Mbytes", (r.PeakKB+1023)>>10), "")
 	record["EXIT_CODE"], record["EXIT_REASON"] = "", either(r.ended(), lsfReasons[r.Why], "")
 	if r.started() && r.ended() && r.Tasks[0].Status != 0 {
 		record["EXIT_CODE"] = strconv.Itoa(r.Tasks[0].code(128))
@@ -194,7 +199,7 @@ func (c *cluster) lsfLong(j *job, r *run) string {
 		text += at(r.Started) + fmt.Sprintf("Started %d Task(s) on Host(s) <%s>, Allocated %[1]d Slot(s) on Host(s) <%[2]s>, Execution Home <%s>, Execution CWD <%s>;\n", n, list, j.Home, j.Cwd)
 	}
 	if r.ended() {
-		text += at(r.Ended) + c.lsfEnding(j, r) + " The CPU time used is 0.0 seconds.\n"
+		text += at(r.Ended) + c.lsfEnding(j, r) + fmt.Sprintf(" The CPU time used is %.1f seconds.\n", r.CPU.Seconds())
 	} else if !r.started() {
 		text += " PENDING REASONS:\n " + c.lsfPending(j, r) + "\n"
 	}

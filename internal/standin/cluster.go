@@ -46,8 +46,10 @@ type dependency struct {
 type run struct {
 	Index                   int
 	Started, Stopped, Ended time.Time
-	Why                     string // it was stopped
-	Signalled               int    // how many steps of the stop have been taken
+	Why                     string        // it was stopped
+	Signalled               int           // how many steps of the stop have been taken
+	CPU                     time.Duration // of the tasks that have ended
+	PeakKB                  int64         // of the largest
 	Shares                  []share
 	Tasks                   []*task // the script, then whatever was launched
 }

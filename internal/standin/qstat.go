@@ -81,6 +81,22 @@ func pbsnodes(_ *cluster, args []string) error {
 	return nil
 }
 
+// qselect takes every job for the user's.
+func qselect(c *cluster, args []string) error {
+	o := options{}
+	if rest, bad := o.parse("x u:", args); bad != "" || len(rest) > 0 || o.last("u") == "" {
+		return refuse(2, "qselect: the stand-in answers only -u, with -x")
+	} else if o.has("x") && c.Forget < 0 {
+		return refuse(0, "qselect: PBS is not configured to maintain job history")
+	}
+	for _, j := range c.Jobs {
+		if c.known(j.ID) != nil && (o.has("x") || !j.ended()) {
+			fmt.Println(j.pbsID(nil))
+		}
+	}
+	return nil
+}
+
 func qstat(c *cluster, args []string) error {
 	o := options{}
 	ids, bad := o.parse("f x t E Q B F: -version", args)
@@ -214,7 +230,7 @@ func (c *cluster) pbsRecord(j *job, r *run) object {
 	if r != nil && r.started() {
 		values["exec_host"], values["exec_vnode"] = pbsPlacement(r)
 		values["jobdir"], values["session_id"] = j.Home, r.Tasks[0].PID
-		maps.Copy(record["resources_used"].(object), object{"walltime": clock(r.elapsed()), "ncpus": j.total().CPUs})
+		maps.Copy(record["resources_used"].(object), object{"walltime": clock(r.elapsed()), "ncpus": j.total().CPUs, "cput": clock(r.CPU), "mem": fmt.Sprint(r.PeakKB, "kb")})
 	}
 	if r == nil {
 		var left []string

@@ -101,12 +101,14 @@ func runner(dir string, id int) error {
 func reap(j *job) bool {
 	for {
 		var status syscall.WaitStatus
-		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
+		var used syscall.Rusage
+		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, &used)
 		if pid <= 0 {
 			return !errors.Is(err, syscall.ECHILD)
 		}
 		for _, r := range j.Runs {
 			if t := find(r.Tasks, func(t *task) bool { return t.PID == pid && !t.Done }); t != nil {
+				r.CPU, r.PeakKB = r.CPU+time.Duration(used.Utime.Nano()+used.Stime.Nano()), max(r.PeakKB, used.Maxrss)
 				if t.Done, t.Status = true, status; t != r.Tasks[0] {
 					send(syscall.SIGKILL, t)
 				}

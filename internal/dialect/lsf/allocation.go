@@ -60,30 +60,43 @@ func ParseJob(out string) (j Job, err error) {
 	}
 	r := all[0]
 	j.Exclusive = strings.HasPrefix(strings.ToUpper(r["EXCLUSIVE"]), "Y")
-	limit, _, _ := strings.Cut(r["RUNTIMELIMIT"], "/") // a host's name may follow
-	allowed, limited := parseSpan(limit, time.Minute)
-	used, known := parseSpan(strings.TrimSuffix(r["RUN_TIME"], " second(s)"), time.Second)
-	j.Left, j.Limited = allowed-used, limited && known
-	for _, item := range strings.FieldsFunc(r["GPU_ALLOC"], func(c rune) bool { return c == ';' || c == ' ' }) {
+	allowed, limited := limitOf(r)
+	used, known := seconds(r["RUN_TIME"])
+	j.Left, j.Limited, j.GPUs = allowed-used, limited && known, parseGPUs(r["GPU_ALLOC"])
+	return j, nil
+}
+
+func parseGPUs(allocation string) (gpus map[string][]int) {
+	for _, item := range strings.FieldsFunc(allocation, func(c rune) bool { return c == ';' || c == ' ' }) {
 		host, list, _ := strings.Cut(item, ":")
 		indexes, err := mask.ParseList(list)
 		if err != nil || list == "" { // a form that berth does not know, such as that for MIG
-			j.GPUs = nil
-			break
+			return nil
 		}
-		if host = dialect.ShortName(host); j.GPUs == nil {
-			j.GPUs = map[string][]int{}
+		if gpus == nil {
+			gpus = map[string][]int{}
 		}
-		j.GPUs[host] = mask.Of(append(j.GPUs[host], indexes.List()...)...).List()
+		host = dialect.ShortName(host)
+		gpus[host] = mask.Of(append(gpus[host], indexes.List()...)...).List()
 	}
-	return j, nil
+	return gpus
+}
+
+func limitOf(r map[string]string) (time.Duration, bool) {
+	limit, _, _ := strings.Cut(r["RUNTIMELIMIT"], "/") // a host's name may follow
+	return parseSpan(limit, time.Minute)
+}
+
+func seconds(text string) (time.Duration, bool) {
+	return parseSpan(strings.TrimSuffix(text, " second(s)"), time.Second)
 }
 
 // parseSpan reads a number of units, or what -hms makes of it.
 func parseSpan(text string, unit time.Duration) (time.Duration, bool) {
 	if strings.Count(text, ":") == 2 {
-		return dialect.Clock(text, time.Second, 3)
+		whole, _, _ := strings.Cut(text, ".")
+		return dialect.Clock(whole, time.Second, 3)
 	}
 	n, err := strconv.ParseFloat(text, 64)
-	return time.Duration(n * float64(unit)), err == nil && n >= 0 && n < 1e8
+	return time.Duration(n * float64(unit)), err == nil && n >= 0 && n*unit.Seconds() < 6e9
 }

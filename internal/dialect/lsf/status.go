@@ -48,6 +48,12 @@ var (
 
 // ParseLong reads bjobs -UF, for releases that lack -json or some of the [StatusFields].
 func ParseLong(out string) (parts []job.Status) {
+	eachLong(out, func(r map[string]string, _ string) { parts = append(parts, newStatus(r)) })
+	return parts
+}
+
+// eachLong visits the text of each job or element, with the [StatusFields] that it gives.
+func eachLong(out string, visit func(r map[string]string, text string)) {
 	heads := longHead().FindAllStringIndex(out, -1)
 	for i, at := range heads {
 		text := out[at[0]:]
@@ -71,9 +77,8 @@ func ParseLong(out string) (parts []job.Status) {
 		case r["EXIT_CODE"] == "140" && strings.Contains(text, "\n RUNLIMIT"): // by SIGUSR2
 			r["EXIT_REASON"] = "TERM_RUNLIMIT"
 		}
-		parts = append(parts, newStatus(r))
+		visit(r, text)
 	}
-	return parts
 }
 
 // endings are by the start of LSF's reason.

@@ -45,9 +45,7 @@ func ParseJob(out string, zone *time.Location) (Job, error) {
 	j := Job{Grants: map[string]job.Grant{}, Submitted: map[string]string{}, Unlimited: asked["walltime"] == nil}
 	wholeVnodes := slices.Contains(place, "excl") // which are whole hosts only if they are called so
 	for i, chunk := range chunks {
-		host, _, _ := strings.Cut(hosts[i], "/")
-		host, _, _ = strings.Cut(host, ":")
-		host = dialect.ShortName(host)
+		host := hostOf(hosts[i])
 		grant := j.Grants[host]
 		grant.Uncounted = asked["ngpus"] == nil // the site may have no such resource
 		addChunk(&grant, chunk)
@@ -68,6 +66,13 @@ func ParseJob(out string, zone *time.Location) (Job, error) {
 		j.Submitted[name] = o.at("Variable_List").text(name)
 	}
 	return j, nil
+}
+
+// hostOf reads an item of exec_host, such as gpu01.site:15002/0*4.
+func hostOf(item string) string {
+	host, _, _ := strings.Cut(item, "/")
+	host, _, _ = strings.Cut(host, ":")
+	return dialect.ShortName(host)
 }
 
 // addChunk reads one such as gpu01[0]:ncpus=4:ngpus=1+gpu01[1]:ncpus=4, which lies on two vnodes of a host.

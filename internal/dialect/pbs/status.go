@@ -14,6 +14,12 @@ import (
 // ParseJobs reads qstat -f -t -F json, whose times are in zone.
 func ParseJobs(out string, zone *time.Location) (parts []job.Status, err error) {
 	answer, err := decode(out)
+	eachPart(answer, zone, func(s job.Status, _ object) { parts = append(parts, s) })
+	return parts, err
+}
+
+// eachPart visits the plain jobs and the elements.
+func eachPart(answer object, zone *time.Location, visit func(job.Status, object)) {
 	jobs := answer.at("Jobs")
 	hasElements := map[string]bool{}
 	for id := range jobs {
@@ -32,9 +38,8 @@ func ParseJobs(out string, zone *time.Location) (parts []job.Status, err error) 
 			s = unstarted(s, j, parent, zone)
 		}
 		s.Ref, s.Name = ref, j.text("Job_Name")
-		parts = append(parts, s)
+		visit(s, j)
 	}
-	return parts, err
 }
 
 const waitsItsTurn = "it waits for its turn in the array"

@@ -10,8 +10,10 @@ import (
 	"strings"
 
 	dialect "berth/internal/dialect/lsf"
+	"berth/internal/environ"
 	"berth/internal/job"
 	"berth/internal/lazy"
+	"berth/internal/proc"
 	"berth/internal/sched"
 	"berth/internal/site"
 )
@@ -43,18 +45,38 @@ func (s Scheduler) Submit(ctx context.Context, sub sched.Submission) (string, er
 }
 
 // Status implements [sched.Client].
-func (s Scheduler) Status(ctx context.Context, ids []string) (parts []job.Status, err error) {
+func (s Scheduler) Status(ctx context.Context, ids []string) ([]job.Status, error) {
+	return question[job.Status]{sched.Call, dialect.StatusFields, dialect.ParseJobs, dialect.ParseLong, func(s job.Status) string { return s.ID }}.about(ctx, s.Env, ids)
+}
+
+// A question is for bjobs -json, or for -UF where the release lacks that or one of the fields.
+type question[T any] struct {
+	call      sched.Caller
+	fields    string
+	parse     func(string) ([]T, error)
+	parseLong func(string) []T
+	id        func(T) string
+}
+
+// ask is about this user's jobs if there are no ids.
+func (q question[T]) ask(ctx context.Context, env environ.Env, ids []string) ([]T, proc.Said, error) {
+	said, err := q.call(ctx, env, "", "bjobs", append([]string{"-a", "-o", q.fields, "-json"}, ids...)...)
+	found, unread := q.parse(said.Out)
+	if complaint := strings.ToLower(said.Complaint()); unread != nil && (strings.Contains(complaint, "not a valid field") || strings.Contains(complaint, "option")) {
+		said, err = q.call(ctx, env, "", "bjobs", append([]string{"-a", "-UF"}, ids...)...)
+		found = q.parseLong(said.Out)
+	}
+	return found, said, err
+}
+
+// about fails unless each job is either told of or not found.
+func (q question[T]) about(ctx context.Context, env environ.Env, ids []string) (parts []T, err error) {
 	for _, batch := range sched.Batches(sched.Numbers(ids)) {
-		said, failure := sched.Call(ctx, s.Env, "", "bjobs", append([]string{"-a", "-o", dialect.StatusFields, "-json"}, batch...)...)
-		found, unread := dialect.ParseJobs(said.Out)
-		if complaint := strings.ToLower(said.Complaint()); unread != nil && (strings.Contains(complaint, "not a valid field") || strings.Contains(complaint, "option")) {
-			said, failure = sched.Call(ctx, s.Env, "", "bjobs", append([]string{"-a", "-UF"}, batch...)...)
-			found = dialect.ParseLong(said.Out)
-		}
+		found, said, failure := q.ask(ctx, env, batch)
 		parts = append(parts, found...)
 		accounted := map[string]bool{}
 		for _, part := range found {
-			accounted[part.ID] = true
+			accounted[q.id(part)] = true
 		}
 		for _, m := range notFound().FindAllStringSubmatch(said.Out+said.Err, -1) {
 			accounted[m[1]] = true

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	dialect "berth/internal/dialect/pbs"
+	"berth/internal/environ"
 	"berth/internal/job"
 	"berth/internal/sched"
 	"berth/internal/site"
@@ -51,17 +52,22 @@ const (
 )
 
 // Status implements [sched.Client].
-func (s Scheduler) Status(ctx context.Context, ids []string) (parts []job.Status, err error) {
+func (s Scheduler) Status(ctx context.Context, ids []string) ([]job.Status, error) {
+	return qstat(ctx, s.Env, sched.Call, ids, dialect.ParseJobs)
+}
+
+// qstat asks about jobs, and about those that have ended too where there is a history.
+func qstat[T any](ctx context.Context, env environ.Env, call sched.Caller, ids []string, parse func(string, *time.Location) ([]T, error)) (parts []T, err error) {
 	for _, batch := range sched.Batches(sched.Possible(ids, 0, mostID)) {
 		args := slices.Concat([]string{"-x", "-f", "-t", "-F", "json"}, batch)
 		if len(batch) > 1 { // or each id is a request of its own, and OpenPBS 23.06 prints only the first
 			args = slices.Insert(args, 1, "-E")
 		}
-		said, failure := sched.Call(ctx, s.Env, "", "qstat", args...)
+		said, failure := call(ctx, env, "", "qstat", args...)
 		if strings.Contains(said.Err, noHistory) {
-			said, failure = sched.Call(ctx, s.Env, "", "qstat", args[1:]...)
+			said, failure = call(ctx, env, "", "qstat", args[1:]...)
 		}
-		found, unread := dialect.ParseJobs(said.Out, time.Local)
+		found, unread := parse(said.Out, time.Local)
 		if parts = append(parts, found...); failure == nil && strings.Contains(said.Err, "qstat: ") { // it exits 0 for some
 			failure = errors.New(said.Complaint())
 		}
