@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"berth/internal/atomic"
 	"berth/internal/diag"
@@ -42,6 +43,8 @@ func (s Scheduler) prepare(sub sched.Submission, argv []string) (folder, error) 
 	r := sub.Request
 	totals := r.Totals()
 	j := spec{Name: r.Name, Argv: argv, Terminal: argv != nil, GPUs: int(totals.GPUs), CPUs: int(totals.CPUs), Limit: r.Time, Array: r.Array.Indexes() + r.Array.Limit()}
+	j.Submitted = time.Now()
+	j.Dir, _ = os.Getwd() // it is only for a report
 	if r.Exclusive {
 		j.GPUs = allGPUs
 	}

@@ -34,6 +34,9 @@ type spec struct {
 	AfterEnd []string      `json:"after_end,omitempty"`
 	// Terminal is true if the runner has the user's, and passes it on.
 	Terminal bool `json:"terminal,omitempty"`
+	// These two are for its accounts, and older jobs lack them.
+	Submitted time.Time `json:"submitted,omitzero"`
+	Dir       string    `json:"dir,omitempty"`
 }
 
 const allGPUs = -1
@@ -95,18 +98,26 @@ func (f folder) cancelled(index int) bool {
 
 // status returns nothing for a job that is not there.
 func (f folder) status() (parts []job.Status, err error) {
-	var s spec
+	_, events, err := f.read()
+	for _, e := range events {
+		parts = append(parts, e.Status)
+	}
+	return parts, err
+}
+
+// read returns how each part stands.
+func (f folder) read() (s spec, parts []event, err error) {
 	if err := atomic.LoadJSON(f.file("job.json"), &s); errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+		return s, nil, nil
 	} else if err != nil {
-		return nil, err
+		return s, nil, err
 	}
 	life := f.runner().Life() // first, so that a runner that has just ended has said all
-	said := map[int]job.Status{job.NoIndex: {State: job.IsPending}}
+	said := map[int]event{job.NoIndex: {Status: job.Status{State: job.IsPending}}}
 	for line := range strings.Lines(sched.ReadFile(f.file("events.jsonl"))) {
-		var event job.Status
-		if json.Unmarshal([]byte(line), &event) == nil { // the last may be half written
-			said[event.Index] = event
+		var e event
+		if json.Unmarshal([]byte(line), &e) == nil { // the last may be half written
+			said[e.Index] = e
 		}
 	}
 	for _, index := range s.indexes() {
@@ -116,12 +127,12 @@ func (f folder) status() (parts []job.Status, err error) {
 		}
 		switch {
 		case part.State == job.IsPending && f.cancelled(index):
-			part = job.Status{State: job.IsCancelled}
+			part.Status = job.Status{State: job.IsCancelled}
 		case !part.State.Over() && life == proc.Dead:
-			part = job.Status{State: job.IsLost, Reason: "its runner was killed, or the machine was restarted"}
+			part.Status = job.Status{State: job.IsLost, Reason: "its runner was killed, or the machine was restarted"}
 		}
 		part.Ref, part.Name = job.Ref{ID: filepath.Base(string(f)), Index: index}, s.Name
 		parts = append(parts, part)
 	}
-	return parts, nil
+	return s, parts, nil
 }

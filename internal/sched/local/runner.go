@@ -37,13 +37,14 @@ const (
 // A runner serves one job.
 type runner struct {
 	spec
-	folder     folder
-	env        environ.Env
-	gpus       gpu.Set
-	queue      queue
-	supervisor *proc.Supervisor
-	events     *os.File
-	queued     func()
+	folder         folder
+	env            environ.Env
+	gpus           gpu.Set
+	queue          queue
+	supervisor     *proc.Supervisor
+	events         *os.File
+	queued         func()
+	threads, cores int // that each part holds
 
 	mu     sync.Mutex
 	cancel map[int]context.CancelFunc // of the elements that have begun
@@ -82,6 +83,10 @@ func (r *runner) setUp(waiting func(string)) (err error) {
 		return err
 	}
 	r.gpus, r.queue = node.GPUs, queue{filepath.Join(filepath.Dir(string(r.folder)), "locks"), node.GPUs.Identities()}
+	r.threads, r.cores = r.CPUs, r.CPUs
+	if r.CPUs == 0 { // it has the run of the machine
+		r.threads, r.cores = len(node.Allowed.List()), len(node.Machine.CoresOf(node.Allowed))
+	}
 	if r.GPUs == allGPUs {
 		r.GPUs = len(r.queue.pool)
 	} else if r.GPUs > len(r.queue.pool) {
@@ -139,10 +144,13 @@ func (r *runner) part(ctx context.Context, index int) (context.Context, func()) 
 	}
 }
 
-// say records a part's status. If the disk is full the job goes on, and is later taken for lost.
-func (r *runner) say(index int, s job.Status) {
-	s.Index = index
-	line, _ := json.Marshal(s) // it has nothing that could fail
+// say records a part's status.
+func (r *runner) say(index int, s job.Status) { r.record(index, event{Status: s}) }
+
+// record appends an event. If the disk is full the job goes on, and is later taken for lost.
+func (r *runner) record(index int, e event) {
+	e.Index = index
+	line, _ := json.Marshal(e) // it has nothing that could fail
 	_, _ = r.events.Write(append(line, '\n'))
 }
 
@@ -173,14 +181,14 @@ func (r *runner) run(ctx context.Context) {
 		}
 		gpus, locks, err := r.awaitGPUs(ctx)
 		running.Go(func() {
-			end := job.Status{State: job.IsCancelled}
+			end := event{Status: job.Status{State: job.IsCancelled}}
 			if err == nil {
 				end, err = r.execute(ctx, index, gpus, locks)
 			}
 			if unlock(locks...); err != nil && !errors.Is(err, context.Canceled) {
-				end = job.Status{State: job.IsFailed, Reason: err.Error()}
+				end.Status = job.Status{State: job.IsFailed, Reason: err.Error()}
 			}
-			r.say(index, end)
+			r.record(index, end)
 			done()
 			<-places
 		})
@@ -230,7 +238,7 @@ func (r *runner) awaitGPUs(ctx context.Context) ([]int, []*os.File, error) {
 
 // execute runs one part to its end. The part has copies of the locks, so that its GPUs stay its own for as long
 // as it outlives a runner that is killed.
-func (r *runner) execute(ctx context.Context, index int, gpus []int, locks []*os.File) (end job.Status, err error) {
+func (r *runner) execute(ctx context.Context, index int, gpus []int, locks []*os.File) (end event, err error) {
 	env := r.gpus.Clear(r.env).Without(indexVariable, sched.EndVariable).With(r.gpus.Select(gpus)...).
 		With(idVariable+"="+filepath.Base(string(r.folder)), poolVariable+"="+strings.Join(r.env.Only(gpu.Variables...), " "))
 	if index != job.NoIndex {
@@ -248,13 +256,14 @@ func (r *runner) execute(ctx context.Context, index int, gpus []int, locks []*os
 	if err != nil {
 		return end, fmt.Errorf("cannot start %s: %w", r.Argv[0], err)
 	}
-	r.say(index, job.Status{State: job.IsRunning})
+	end.account = account{Began: time.Now(), GPUs: len(gpus), CPUs: r.threads, Cores: r.cores}
+	r.record(index, event{job.Status{State: job.IsRunning}, end.account})
 	select {
 	case <-family.Exited():
 		code, _ := family.Status()
 		end.Exited(code)
 	case <-late:
-		end = job.Status{State: job.IsTimeout, Reason: job.OutOfTime}
+		end.Status = job.Status{State: job.IsTimeout, Reason: job.OutOfTime}
 	case <-ctx.Done():
 		end.State = job.IsCancelled
 	}
@@ -268,5 +277,6 @@ func (r *runner) execute(ctx context.Context, index int, gpus []int, locks []*os
 	case <-time.After(Grace + time.Second):
 		family.End(0, nil)
 	}
+	end.Ran, end.CPU = time.Since(end.Began), new(family.Account().CPU.Seconds())
 	return end, nil
 }
