@@ -42,7 +42,7 @@ func suite(t *testing.T, target *target) {
 		"surroundings": surroundings, "failures": failures, "cancel": cancel, "timeout": timeout, "killed": killed,
 		"after": after, "after-failure": afterFailure, "after-array": afterArray, "arrays": arrays, "element": element,
 		"portable": portable, "native": native, "set-up": setUp, "refusal": refusal, "unknown": unknown, "forgotten": forgotten,
-		"sweep": sweep, "group": group, "shell": interactive,
+		"sweep": sweep, "group": group, "shell": interactive, "report": report,
 		"chain": chain, "chain-native": chainNative, "chain-cancel": chainCancel,
 	} {
 		tests[name] = func(t *testing.T) { test(target.user(t, name)) }
