@@ -74,9 +74,10 @@ argument it takes the latest job, or the newest run that was started by hand sin
 }
 
 func (a *app) saveReport(path string, write func(io.Writer) error) error {
-	if path == "" {
+	switch path {
+	case "":
 		return nil
-	} else if path == "-" {
+	case "-":
 		return write(a.Out)
 	}
 	var text bytes.Buffer

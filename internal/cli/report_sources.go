@@ -147,7 +147,7 @@ func (g *reporting) askAccounts(ctx context.Context, ids []string, since time.Ti
 func (g *reporting) recentSubjects(ctx context.Context, since time.Time) (subjects []subject) {
 	ids := g.askAccounts(ctx, nil, since)
 	if g.trouble != nil {
-		g.Warn(fmt.Sprintf("only the jobs that berth has submitted are listed: %v", g.trouble))
+		g.Warn(fmt.Sprintf("some jobs may be missing: %v", g.trouble))
 	}
 	for r := range g.All {
 		if r.Submitted.After(since) {
@@ -253,7 +253,7 @@ func (g *reporting) runsIn(dir string, wanted func(journal.Claim) bool) (folders
 
 // placed is the job that would have asked for just what was held, or nil if the profile does not tell.
 func placed(p *site.Profile, s job.Stint, limit time.Duration) *site.Job {
-	if p == nil || s.Nodes == 0 {
+	if p == nil || s.Nodes == 0 || s.Cores == 0 {
 		return nil
 	}
 	queue := s.Queue

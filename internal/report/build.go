@@ -171,8 +171,12 @@ func (r *Report) addStints(stints []job.Stint, limit time.Duration) {
 	stints = slices.Clone(stints)
 	slices.SortStableFunc(stints, func(a, b job.Stint) int { return a.Began.Compare(b.Began) })
 	for _, s := range stints {
-		if limit = cmp.Or(s.Limit, limit); s.Began.IsZero() {
+		limit = cmp.Or(s.Limit, limit)
+		if s.Began.IsZero() || s.Ran == 0 && s.State == job.IsLost { // for how long is not known
 			continue
+		}
+		if s.Used.CPU != nil && s.State != job.IsRunning || len(r.Attempts) > 0 { // the accounts of what runs are behind
+			cpu, r.measured = sum(cpu, s.Used.CPU), r.measured+float64(s.Cores)*s.Ran.Seconds()
 		}
 		if elements[s.Index] == nil {
 			elements[s.Index] = &element{}
@@ -189,7 +193,7 @@ func (r *Report) addStints(stints []job.Stint, limit time.Duration) {
 			r.Held, r.queue = Held{s.Nodes, s.Cores, s.GPUs, int64(s.Mem)}, s.Queue
 		}
 		r.coreSeconds, r.gpuSeconds = r.coreSeconds+float64(s.Cores)*s.Ran.Seconds(), r.gpuSeconds+float64(s.GPUs)*s.Ran.Seconds()
-		if cpu = sum(cpu, s.Used.CPU); s.Used.Peak != nil && s.Nodes > 0 {
+		if s.Used.Peak != nil && s.Nodes > 0 {
 			r.Used.Peak = most(r.Used.Peak, new(*s.Used.Peak/int64(s.Nodes)))
 		}
 	}
@@ -202,7 +206,7 @@ func (r *Report) addStints(stints []job.Stint, limit time.Duration) {
 
 func (r *Report) weigh(gpus mean) {
 	e := &r.Efficiency
-	e.CPU, e.GPU = ratio(r.Used.CPU, r.coreSeconds), ratio(gpus.value(), 100)
+	e.CPU, e.GPU = ratio(r.Used.CPU, r.measured), ratio(gpus.value(), 100)
 	if r.Held.Nodes > 0 {
 		e.Memory = ratio(r.Used.Peak, r.Held.Mem/int64(r.Held.Nodes))
 	}

@@ -40,9 +40,10 @@ type Report struct {
 	Timeline `json:"-"`
 
 	coreSeconds, gpuSeconds float64 // that were held
+	measured                float64 // the core-seconds whose use is known
 	queue                   string
 	group                   bool // it is of berth launch
-	stoppedForTime          bool
+	stoppedForTime          bool // its last run did
 	whole                   bool // it has done all of its runs' work itself
 	runsOnly                bool // of the job, only its runs are known
 	unsampled               bool // some epoch is from a berth that took no samples

@@ -138,7 +138,7 @@ func TestAdvice(t *testing.T) {
 		"no reading":           {func(s *sweep) { s.busy, s.cores = nil, 4 }, "|"},
 		"a GPU that starves":   {func(s *sweep) { s.busy, s.cores = new(33.0), 3.9 }, "--cpus 48 --mem 188G|"},
 		"no use of the GPU":    {func(s *sweep) { s.busy, s.cores = new(0.0), 3.9 }, "|"},
-		"few tasks, spread":    {func(s *sweep) { s.seconds, s.spread, s.memory = []float64{3600, 3600}, true, 40*gib }, "|"},
+		"few tasks, spread":    {func(s *sweep) { s.seconds, s.spread, s.memory = []float64{3600, 3600}, true, 40*gib }, "--mem 52G|"},
 		"a long tail":          {func(s *sweep) { s.seconds = append([]float64{3600}, slices.Repeat([]float64{600}, 15)...) }, "--nodes 1 --gpus 4|"},
 	} {
 		s := good()

@@ -150,7 +150,7 @@ func (f *Folder) lend(t *transfer, path string) error {
 // ** reaches into is taken for data, and linked whole. Any other is taken for results, and left out.
 func (f *Folder) mirror(dir string, budget *int) {
 	link := func(path string) { _ = os.Symlink(f.scratch.from(path), filepath.Join(f.Path, path)) } // unless it is there
-	named := Patterns(slices.DeleteFunc(slices.Clone(f.Out), func(p string) bool { return strings.HasPrefix(p, "**") })).reachInto(dir)
+	named := slices.DeleteFunc(slices.Clone(f.Out), func(p string) bool { return strings.HasPrefix(p, "**") }).reachInto(dir)
 	var held []string
 	if *budget > 0 {
 		held = f.matches(dir, "*")

@@ -192,7 +192,7 @@ func (f *Folder) nameTwice(words []string) {
 
 // unshare gives the process its own copy of the inputs that a pattern names outright, as it is going to write to them.
 func (f *Folder) unshare(t *transfer) error {
-	named := Patterns(slices.DeleteFunc(slices.Clone(f.Out), func(p string) bool { return strings.ContainsAny(p, "*?[{") }))
+	named := slices.DeleteFunc(slices.Clone(f.Out), func(p string) bool { return strings.ContainsAny(p, "*?[{") })
 	if len(named) == 0 || f.shared == nil {
 		return nil
 	}

@@ -2,6 +2,7 @@ package page
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -66,6 +67,7 @@ func sweep(tasks, nodes int, gpus bool) *report.Report {
 			t.GPUs, t.GPUBusy, t.GPUPeak = []string{l.GPU}, new(40+60*random.Float64()), new(random.Int64N(60<<30))
 		}
 		if id%400 == 7 {
+			r.Causes[0].First = cmp.Or(r.Causes[0].First, t)
 			t.State, t.Reason, r.Causes[0].Tasks = journal.Failed, new("exit code 1"), append(r.Causes[0].Tasks, id)
 			t.Tail = "Traceback (most recent call last):\n  File \"train.py\", line 88, in step\n" + r.Causes[0].Line + "\n"
 		} else if id == tasks {
