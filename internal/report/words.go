@@ -89,7 +89,7 @@ func (r *Report) Holding() string {
 	}
 	text := cmp.Or(strings.Join(parts, ", "), Unknown)
 	if r.queue != "" {
-		text += " in " + r.queue
+		text += ", in the queue " + r.queue
 	}
 	if r.elements > 1 {
 		text += fmt.Sprintf(", for each of %d elements", r.elements)
