@@ -48,7 +48,7 @@ type agent struct {
 	group    *group // or nil
 	window   *window
 	id       string
-	oomKills func() int
+	oomKills *proc.Counter
 
 	made       []string       // folders on this node
 	scratch    *stage.Scratch // or nil

@@ -56,7 +56,7 @@ func (a *agent) run(spec *wire.Spec) {
 	if err == nil {
 		err = a.settleIn(p)
 	}
-	began, kills := time.Now(), a.oomKills()
+	began, kills := time.Now(), a.oomKills.Within(time.Second/4)
 	switch {
 	case a.ending.Err() != nil || p.capture.err != nil:
 		p.result.Stopped = true
@@ -69,7 +69,7 @@ func (a *agent) run(spec *wire.Spec) {
 		}
 	}
 	p.result.Wall = time.Since(began)
-	p.result.OutOfMemory = p.result.Exit != 0 && a.oomKills() > kills
+	p.result.OutOfMemory = p.result.Exit != 0 && a.oomKills.Within(0) > kills
 	p.capture.drain()
 	a.moveOut(p)
 	a.conn.Send(wire.Message{Freed: &wire.Freed{Key: spec.Key, Failed: !p.result.Succeeded()}})

@@ -256,13 +256,19 @@ func (o *ordering) setting(r job.Request) submit.Setting {
 	if o.isLocal() { // which on a login node is not what would be found
 		s.Exports = append(s.Exports, "BERTH_SCHEDULER="+localName)
 	}
-	if name := o.site; name != "" {
-		if exists(name) && (strings.Contains(name, "/") || filepath.Ext(name) != "") {
-			name, _ = filepath.Abs(name) // Getwd has worked
-		}
-		s.Exports = append(s.Exports, "BERTH_SITE="+name)
+	if o.site != "" {
+		s.Exports = append(s.Exports, "BERTH_SITE="+o.siteFromAnywhere())
 	}
 	return s
+}
+
+// siteFromAnywhere is --site, with a file's path made absolute.
+func (o *ordering) siteFromAnywhere() string {
+	name := o.site
+	if exists(name) && (strings.Contains(name, "/") || filepath.Ext(name) != "") {
+		name, _ = filepath.Abs(name) // Getwd has worked
+	}
+	return name
 }
 
 // jobEnv is the submitter's, without what describes the job that they may be in, and what would overrule the request.

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"berth/internal/atomic"
 	"berth/internal/diag"
+	"berth/internal/lazy"
 	"berth/internal/report"
 	"berth/internal/report/page"
 )
@@ -35,7 +37,9 @@ argument it takes the latest job, or the newest run that was started by hand sin
 				return diag.Errorf("--since finds the jobs itself").Hint("leave it out, or the jobs")
 			case several && html != "":
 				return diag.Errorf("--html is for one job or run").Hint("name it, as in: berth report 4711 --html %s", html)
-			case html == "-" && csv == "-", a.json && (html == "-" || csv == "-"):
+			case html != "" && html == csv:
+				return errors.New("--html and --csv name the same file")
+			case a.json && (html == "-" || csv == "-"):
 				return errors.New("standard output can take only one form of the report")
 			}
 			reports, err := a.gatherReports(cmd.Context(), args, since)
@@ -73,12 +77,17 @@ argument it takes the latest job, or the newest run that was started by hand sin
 	return cmd
 }
 
+var partOfRun = lazy.Regexp(`^(journal|claim)-\d+\.jsonl?$`)
+
 func (a *app) saveReport(path string, write func(io.Writer) error) error {
 	switch path {
 	case "":
 		return nil
 	case "-":
 		return write(a.Out)
+	}
+	if partOfRun().MatchString(filepath.Base(path)) && exists(path) {
+		return diag.Errorf("%s is a part of the run", path).Hint("choose another name")
 	}
 	var text bytes.Buffer
 	err := write(&text)

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"berth/internal/coord"
@@ -19,7 +18,6 @@ import (
 	"berth/internal/proc"
 	"berth/internal/report"
 	"berth/internal/sched"
-	"berth/internal/site"
 )
 
 // A subject is a job, or else a run.
@@ -56,14 +54,16 @@ func (a *app) gatherReports(ctx context.Context, args []string, since time.Durat
 	looks := g.look(ctx, targets, g.Every)
 	for _, s := range subjects {
 		sources := report.Sources{Name: filepath.Base(string(s.folder)), Runs: []report.Run{g.run(ctx, s.folder, nil)}}
-		if s.target != nil {
-			if sources, err = g.ofJob(ctx, *s.target, looks[0]); err != nil {
-				return nil, err
-			}
-			looks = looks[1:]
+		prices := tariff{g.profile}
+		var r *report.Report
+		if err = nil; s.target != nil {
+			sources, err = g.ofJob(ctx, *s.target, looks[0])
+			looks, prices = looks[1:], g.tariffOf(s.target.Record)
 		}
-		sources.Rate, sources.CPUs, sources.Now = g.hourly, g.cpus, time.Now()
-		r, err := report.Build(sources)
+		if err == nil {
+			sources.Rate, sources.CPUs, sources.Now = prices.hourly, prices.cpus, time.Now()
+			r, err = report.Build(sources)
+		}
 		if err != nil && len(subjects) == 1 {
 			return nil, err
 		} else if err != nil {
@@ -106,6 +106,9 @@ func (g *reporting) namedSubjects(ctx context.Context, args []string) (subjects 
 			subjects = append(subjects, s)
 		}
 	}
+	subjects = slices.DeleteFunc(slices.Clone(subjects), func(s subject) bool { // and so would an element beside its array
+		return s.target != nil && s.target.Index != job.NoIndex && slices.ContainsFunc(subjects, subject{target: &ledger.Target{Record: s.target.Record, Index: job.NoIndex}}.same)
+	})
 	var ids []string
 	for _, s := range subjects {
 		if s.target != nil {
@@ -200,9 +203,10 @@ func (g *reporting) ofJob(ctx context.Context, t ledger.Target, look *ledger.Rep
 			folders = append(folders, g.runsIn(dir, ours)...)
 		}
 	}
+	slices.SortStableFunc(folders, func(a, b string) int { return journal.Folder(a).Began().Compare(journal.Folder(b).Began()) })
 	for _, folder := range folders {
 		if known := slices.ContainsFunc(s.Runs, func(r report.Run) bool { return sameFile(string(r.Folder), folder) }); !journal.Folder(folder).HoldsRun() {
-			s.Notes = append(s.Notes, fmt.Sprintf("its run is no longer in %s", folder))
+			s.Notes = append(s.Notes, fmt.Sprintf("there is no run in %s: it was refused, as the job's log would say, or has been moved", folder))
 		} else if !known {
 			s.Runs = append(s.Runs, g.run(ctx, journal.Folder(folder), ours))
 		}
@@ -211,7 +215,9 @@ func (g *reporting) ofJob(ctx context.Context, t ledger.Target, look *ledger.Rep
 	if n := len(s.Stints); n > 0 && status.State == job.IsUnknown {
 		status.State, status.Reason = s.Stints[n-1].State, s.Stints[n-1].Reason
 	}
-	if status.State == job.IsFailed && status.Code != nil {
+	if len(look.Parts) > 1 {
+		status.Reason = "of its elements, " + status.Reason
+	} else if status.State == job.IsFailed && status.Code != nil {
 		status.Reason = detail(status, nil)
 	}
 	switch {
@@ -249,48 +255,4 @@ func (g *reporting) runsIn(dir string, wanted func(journal.Claim) bool) (folders
 		}
 	}
 	return folders
-}
-
-// placed is the job that would have asked for just what was held, or nil if the profile does not tell.
-func placed(p *site.Profile, s job.Stint, limit time.Duration) *site.Job {
-	if p == nil || s.Nodes == 0 || s.Cores == 0 {
-		return nil
-	}
-	queue := s.Queue
-	if !p.HasQueue(queue) { // PBS routes a job on to a queue with a longer name
-		queue = strings.TrimSuffix(queue, "-exec")
-	}
-	if len(p.Queues) > 0 && (queue == "" && len(p.Queues) > 1 || !p.HasQueue(queue)) {
-		return nil
-	}
-	r := job.Request{Nodes: s.Nodes, QOS: s.QOS, CPUs: job.Each(job.PerJob, s.Cores), Time: limit}
-	if s.GPUs > 0 {
-		r.GPUs = job.Each(job.PerJob, s.GPUs)
-	}
-	if s.Mem > 0 {
-		r.Mem = job.Each(job.PerJob, s.Mem)
-	}
-	j := p.In(queue, r, site.NoScript{})
-	if j.Node.CPUIsThread {
-		r.CPUs.N = int64(cmp.Or(s.CPUs, s.Cores*max(1, j.Node.Threads)))
-		j = p.In(queue, r, site.NoScript{})
-	}
-	return j
-}
-
-func (g *reporting) hourly(s job.Stint) (amount float64, unit string) {
-	const hours = 100 // as a price is to the cent
-	if j := placed(g.profile, s, hours*time.Hour); j != nil {
-		if price := j.Price(); price != nil {
-			return price.Amount / hours, price.Unit
-		}
-	}
-	return 0, ""
-}
-
-func (g *reporting) cpus(s job.Stint) (has, most int) {
-	if j := placed(g.profile, s, 0); j != nil {
-		return int(j.CPUs), int(j.NodeCPUs()) * s.Nodes
-	}
-	return s.Cores, 0
 }

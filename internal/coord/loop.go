@@ -108,15 +108,17 @@ func (s *sweep) start(place int, slot pack.Slot) {
 		spec.Argv, spec.Fallback = s.bash.Argv(t.Command)
 	}
 	gpus, cpus := n.Describe(slot.Slot)
+	needs := s.needs(place)
 	s.record(journal.Event{
 		Kind: journal.Start, Task: id, Attempt: key.Attempt, Node: n.Name, Slot: &slot.Index, GPUs: gpus, CPUs: cpus, Path: spec.OutputPath,
+		Mem: int64(needs.Mem), Limited: s.Jobs > 0 || needs.GPUs.IsShare() || needs.CPUs > 0 || needs.Mem > 0,
 	})
 	s.attempts[key] = &attempt{place: place, node: n, slot: slot, began: time.Now()}
 	s.triage.Started(place, slot)
 	if n.outbox = append(n.outbox, wire.Message{Start: spec}); len(n.outbox) == 1 {
 		s.posted = append(s.posted, n)
 	}
-	s.remark(n, slot, s.needs(place))
+	s.remark(n, slot, needs)
 }
 
 func (s *sweep) handle(e Event) {

@@ -71,14 +71,16 @@ type Event struct {
 	Path   string `json:"path,omitempty"`
 	Digest string `json:"digest,omitempty"`
 
-	State  TaskState   `json:"state,omitempty"`
-	Exit   *int        `json:"exit,omitempty"`
-	Reason string      `json:"reason,omitempty"`
-	Cause  string      `json:"cause,omitempty"`
-	Again  bool        `json:"again,omitempty"`
-	Wall   float64     `json:"wall_seconds,omitempty"`
-	Output output.Span `json:"output,omitzero"`
-	Tail   string      `json:"tail,omitempty"`
+	State  TaskState `json:"state,omitempty"`
+	Exit   *int      `json:"exit,omitempty"`
+	Reason string    `json:"reason,omitempty"`
+	Cause  string    `json:"cause,omitempty"`
+	// Limited is true if more than the number of GPUs may have held a task back: -j, a share, or cores or memory that it asked for.
+	Limited bool        `json:"limited,omitempty"`
+	Again   bool        `json:"again,omitempty"`
+	Wall    float64     `json:"wall_seconds,omitempty"`
+	Output  output.Span `json:"output,omitzero"`
+	Tail    string      `json:"tail,omitempty"`
 	job.Usage
 }
 

@@ -37,7 +37,9 @@ type Record struct {
 	// where that is another.
 	Log    string `json:"log,omitempty"`
 	Report string `json:"report,omitempty"`
-	Limit  int64  `json:"limit_seconds,omitempty"`
+	// Site is the --site that it was submitted with, or "".
+	Site  string `json:"site,omitempty"`
+	Limit int64  `json:"limit_seconds,omitempty"`
 	// Array has the user's indexes, and Native the scheduler's for the same elements.
 	Array  string   `json:"array,omitempty"`
 	Native string   `json:"native_array,omitempty"`

@@ -11,7 +11,6 @@ import (
 
 	"berth/internal/atomic"
 	"berth/internal/job"
-	"berth/internal/journal"
 )
 
 // Variable gives a job the folder of its record.
@@ -175,7 +174,7 @@ func (r *Record) Runs(only int) (folders []string) {
 	return folders
 }
 
-// AllRuns is [Record.Runs] with the earlier runs of each part too, oldest first.
+// AllRuns is [Record.Runs] with the earlier runs of each part too.
 func (r *Record) AllRuns(only int) (folders []string) {
 	for _, link := range r.Links() {
 		link.eachMark(func(kind string, index int) {
@@ -185,13 +184,7 @@ func (r *Record) AllRuns(only int) (folders []string) {
 			}
 		})
 	}
-	folders = slices.Compact(slices.Sorted(slices.Values(append(folders, r.Runs(only)...))))
-	began := map[string]time.Time{}
-	for _, folder := range folders {
-		began[folder] = journal.Folder(folder).Began()
-	}
-	slices.SortStableFunc(folders, func(a, b string) int { return began[a].Compare(began[b]) })
-	return folders
+	return slices.Compact(slices.Sorted(slices.Values(append(folders, r.Runs(only)...))))
 }
 
 // Path fills in the placeholders of the log or the report. It returns "" if only the running job could, and has

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -85,7 +86,7 @@ func heeds(pid int, signal syscall.Signal) bool {
 
 // OOMKills returns a counter of the processes that the kernel has killed for memory: in this process's cgroup if that
 // counts them and all is false, and otherwise on the machine. root is where /proc and /sys are.
-func OOMKills(root string, all bool) func() int {
+func OOMKills(root string, all bool) *Counter {
 	count := func(path string) int {
 		data, _ := os.ReadFile(filepath.Join(root, path))
 		_, rest, found := bytes.Cut(data, []byte("\noom_kill "))
@@ -106,5 +107,24 @@ func OOMKills(root string, all bool) func() int {
 			}
 		}
 	}
-	return func() int { return count(path) }
+	return &Counter{read: func() int { return count(path) }}
+}
+
+// A Counter is one of the kernel's. It is safe for concurrent use.
+type Counter struct {
+	read func() int
+
+	mu    sync.Mutex
+	count int
+	at    time.Time
+}
+
+// Within returns what it said no longer ago than age. Reading it costs a tenth of starting a process.
+func (c *Counter) Within(age time.Duration) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.at) >= age {
+		c.count, c.at = c.read(), time.Now()
+	}
+	return c.count
 }

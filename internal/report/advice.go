@@ -53,7 +53,7 @@ func (r *Report) advise(stints []job.Stint, s Sources) {
 
 // done reports whether the figures are those of all of the work, so that it is safe to ask for less.
 func (a adviser) done() bool {
-	return a.State == string(job.IsSucceeded) && a.whole && !a.runsOnly && !a.unsampled
+	return a.State == string(job.IsSucceeded) && a.whole && !a.unsampled
 }
 
 // limitFor leaves a quarter to spare, and two minutes for the start and the stop.
@@ -74,11 +74,16 @@ func (a adviser) time(slower float64) *Advice {
 	}
 	outOfTime := a.State == string(job.IsTimeout) || a.stoppedForTime
 	switch t, limit := a.Totals, limitFor(*a.Ran*slower); {
-	case a.done() && a.Starts == 1 && (limit.Seconds() < 0.75**a.Limit || slower > 1 && limit.Seconds() > *a.Limit):
+	case a.done() && !a.runsOnly && a.Starts == 1 && (limit.Seconds() < 0.75**a.Limit || slower > 1 && limit.Seconds() > *a.Limit):
 		return set(limit, fmt.Sprintf("it ran for %s of its %s", Duration(*a.Ran), job.Plainly(time.Duration(*a.Limit)*time.Second)), "as a shorter job fits more gaps in the queue")
 	case outOfTime && t != nil && !a.group && t.Succeeded >= 3 && t.NotRun > 0 && a.whole:
 		ended := t.Tasks - t.NotRun
-		return set(limitFor(*a.Ran*float64(t.Tasks)/float64(ended)), fmt.Sprintf("%d of %d tasks ended in %s, before the time limit", ended, t.Tasks, Duration(*a.Ran)), "which at that pace would hold them all; past the queue's limit, use --continue")
+		if limit = limitFor(*a.Ran * float64(t.Tasks) / float64(ended)); limit.Seconds() <= *a.Limit { // something else has stopped it
+			return nil
+		}
+		return set(limit, fmt.Sprintf("%d of %d tasks ended in %s, before the time limit", ended, t.Tasks, Duration(*a.Ran)), "which at that pace would hold them all; past the queue's limit, use --continue")
+	case a.State == string(job.IsTimeout):
+		return &Advice{Topic: "time", Evidence: "it reached its limit of " + job.Plainly(time.Duration(*a.Limit)*time.Second), Action: "ask for longer; nothing tells how much"}
 	}
 	return nil
 }
@@ -103,7 +108,7 @@ func (a adviser) memory(crowd float64) *Advice {
 	} else if a.Reason != nil && strings.Contains(*a.Reason, job.OutOfMemory) {
 		return set(roundedUp(2*float64(held)), fmt.Sprintf("it ran out of memory, with %s a node", held), "")
 	}
-	if a.Used.Peak == nil || !a.done() {
+	if a.Used.Peak == nil || !a.done() || a.runsOnly || a.asksMemory {
 		return nil
 	}
 	need := roundedUp(1.3 * crowd * float64(*a.Used.Peak))
@@ -152,6 +157,9 @@ func (a adviser) load() (l taskLoad) {
 	return l
 }
 
+// roomy is the fullness up to which slots are too many, and not too few.
+const roomy = 0.7
+
 // shared reports whether some GPU had two tasks at once.
 func (a adviser) shared() bool {
 	return slices.ContainsFunc(a.Lanes, func(l *Lane) bool {
@@ -173,20 +181,28 @@ func (a adviser) cores() *Advice {
 	if busy < 1 || busy >= 60 || cores < 0.85*held {
 		return nil
 	}
-	evidence := fmt.Sprintf("tasks kept %.1f of their %.3g cores busy, and their GPUs only %.0f%% of the time", cores, held, busy)
-	has, most := a.Held.Cores, 0
-	if a.cpus != nil {
-		has, most = a.cpus(slices.MaxFunc(a.stints, func(a, b job.Stint) int { return a.Cores - b.Cores }))
-	}
+	evidence := fmt.Sprintf("tasks kept their cores %s busy, and their GPUs only %.0f%%", Percent(new(cores/held)), busy)
+	has, most := a.heldCPUs()
 	if more := min(2*has, cmp.Or(most, 2*has)); more > has {
 		return &Advice{"cores", evidence, "ask for more cores, and have the program use them, as with more data loaders", Flags{Submit: fmt.Sprint("--cpus ", more)}}
 	}
 	return &Advice{Topic: "work", Evidence: evidence, Action: "its nodes have no more cores, so do less on them, as by preparing the data beforehand"}
 }
 
+// heldCPUs is [Sources.CPUs] for the job.
+func (a adviser) heldCPUs() (has, most int) {
+	if a.cpus == nil {
+		return a.Held.Cores, 0
+	}
+	return a.cpus(slices.MaxFunc(a.stints, func(a, b job.Stint) int { return a.Cores - b.Cores }))
+}
+
 func (a adviser) sharing() *Advice {
 	l, memory := a.load(), a.Efficiency.GPUMemory
-	if a.group || l.tasks < 2 || memory == nil || *memory > 0.45 || *l.gpu.value() > 40 || *l.gpu.value() < 1 || len(a.Tasks) <= a.Held.GPUs || a.shared() {
+	if a.group || l.tasks < 2 || memory == nil || *memory > 0.45 || *l.gpu.value() > 40 || *l.gpu.value() < 1 {
+		return nil
+	}
+	if a.limited || len(a.Tasks) < 2*a.Held.GPUs*len(a.Dirs) || a.Efficiency.Slots == nil || *a.Efficiency.Slots <= roomy {
 		return nil
 	}
 	if *l.cores.value()*2*float64(a.Held.GPUs) > 1.1*float64(a.Held.Cores) { // they would then wait for cores
@@ -201,7 +217,7 @@ func (a adviser) sharing() *Advice {
 // nodes replays the tasks on fewer, and also returns how many times longer that takes.
 func (a adviser) nodes() (_ *Advice, slower float64) {
 	full, nodes := a.Efficiency.Slots, a.Held.Nodes
-	if a.group || !a.done() || a.Starts != 1 || len(a.Dirs) != 1 || nodes < 2 || full == nil || *full > 0.7 || a.shared() ||
+	if a.group || !a.done() || a.Starts != 1 || len(a.Dirs) != 1 || nodes < 2 || full == nil || *full > roomy || a.shared() ||
 		slices.ContainsFunc(a.Tasks, func(t *Task) bool { return len(t.GPUs) > 1 }) {
 		return nil, 1
 	}
@@ -220,8 +236,15 @@ func (a adviser) nodes() (_ *Advice, slower float64) {
 	if a.Held.GPUs > 0 {
 		flags += fmt.Sprint(" --gpus ", a.Held.GPUs*fewer/nodes)
 	}
+	if has, _ := a.heldCPUs(); has > 0 {
+		flags += fmt.Sprint(" --cpus ", has*fewer/nodes)
+	}
+	longer := Percent(new(slower-1)) + " longer"
+	if slower < 1.01 {
+		longer = "no longer"
+	}
 	return &Advice{
-		"nodes", fmt.Sprintf("the slots were %s full, and on %s the same tasks would take %s longer", Percent(full), diag.Count(fewer, "node"), Percent(new(slower-1))),
+		"nodes", fmt.Sprintf("the slots were %s full, and on %s the same tasks would take %s", Percent(full), diag.Count(fewer, "node"), longer),
 		fmt.Sprintf("ask for %s, which takes %s less of the nodes' time", diag.Count(fewer, "node"), Percent(new(1-spent))), Flags{Submit: flags},
 	}, slower
 }

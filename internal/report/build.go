@@ -58,12 +58,17 @@ func Build(s Sources) (*Report, error) {
 
 	stints := s.Stints
 	if s.Job != nil {
+		if r.State == stopped && r.Reason != nil {
+			r.note("its run stopped early: %s", *r.Reason)
+		}
 		r.Job, r.State, r.Reason = &s.Job.ID, string(s.Job.State), unlessZero(s.Job.Reason)
 	}
 	if stints == nil {
-		stints, r.runsOnly = p.stints(), s.Job != nil
-		if r.runsOnly && stints != nil {
+		stints, r.runsOnly = p.stints(), true
+		if s.Job != nil && stints != nil {
 			r.note("so the figures are of its runs alone, and not of the rest of its script")
+		} else if n := len(stints); n > 0 && stints[n-1].ID != "" {
+			r.note("this is a run alone; berth report %s has all of its job, with advice on memory and time", stints[n-1].ID)
 		}
 	}
 	r.addStints(stints, s.Limit)
@@ -71,11 +76,14 @@ func Build(s Sources) (*Report, error) {
 	r.price(stints, s.Rate, gpus)
 	r.groupFailures()
 	r.advise(stints, s)
-	if len(r.Attempts) > 0 && s.Stints != nil && r.elements == 1 && r.Ran != nil && *r.Ran-r.Span > max(30, *r.Ran/5) {
-		r.note("berth's runs took %s of the job; the figures for slots and GPUs are of that time alone", Duration(r.Span))
+	if len(r.Attempts) > 0 && s.Stints != nil && r.elements == 1 && r.Ran != nil && *r.Ran-r.Span > max(5, *r.Ran/5) {
+		r.note("berth's runs took %s of the job; the timeline, the figures for slots and GPUs, and the idle cost are of that time alone", Duration(r.Span))
 	}
 	return r, nil
 }
+
+// stopped is the state of a run with work left.
+const stopped = "stopped"
 
 // judge gives the state of the runs.
 func (p *replay) judge() {
@@ -92,7 +100,7 @@ func (p *replay) judge() {
 	case t.NotRun == 0 && t.Tasks > 0 || p.group && t.Failed > 0:
 		p.State = string(job.IsFailed)
 	default:
-		p.State, p.Reason = "stopped", unlessZero(why)
+		p.State, p.Reason = stopped, unlessZero(why)
 	}
 }
 
@@ -297,8 +305,8 @@ func (r *Report) groupFailures() {
 		if t.State != journal.Failed {
 			continue
 		}
-		cause := Cause{Reason: *cmp.Or(t.Reason, new("")), Line: complaint(t.Tail), First: t}
-		key := cause.Reason + "\n" + digits().ReplaceAllString(cause.Line, "0")
+		cause := Cause{Reason: *cmp.Or(t.Reason, new("")), Line: complaint(t.Tail), Dir: t.Dir, First: t}
+		key := t.Dir + "\n" + cause.Reason + "\n" + digits().ReplaceAllString(cause.Line, "0")
 		if _, known := places[key]; !known {
 			places[key], r.Causes = len(r.Causes), append(r.Causes, cause)
 		}

@@ -78,7 +78,7 @@ func (p *replay) read(run Run, several bool) error {
 			p.current.ended = max(p.current.ended, float64(p.now.UnixMilli())/1000)
 		}
 	case !reader.State.Ended:
-		p.note("the journal in %s breaks off, as its coordinator was killed; the figures end there", run.Folder)
+		p.note("the journal in %s breaks off, as when a coordinator is killed, and the figures end there", run.Folder)
 		reader.State.Abandon()
 	}
 	if reader.Torn && !going {
@@ -220,6 +220,7 @@ func (p *replay) start(e *journal.Event) {
 		return
 	}
 	a := &Attempt{Task: p.task(e.Task), Number: e.Attempt, From: p.at(e.Time), State: journal.Running, CPUs: e.CPUs}
+	p.limited, p.asksMemory = p.limited || e.Limited, p.asksMemory || e.Mem > 0
 	p.Attempts, p.running[e.Task] = append(p.Attempts, a), a
 	for _, gpu := range e.GPUs {
 		lane := p.lane(n, gpu, 0)

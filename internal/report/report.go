@@ -46,6 +46,7 @@ type Report struct {
 	stoppedForTime          bool // its last run did
 	whole                   bool // it has done all of its runs' work itself
 	runsOnly                bool // of the job, only its runs are known
+	limited, asksMemory     bool // some task was, or does
 	unsampled               bool // some epoch is from a berth that took no samples
 	elements                int
 }
@@ -115,6 +116,7 @@ type Cause struct {
 	Reason string `json:"reason"`
 	Line   string `json:"line"` // the first one's last that speaks of an error, or else its very last
 	Tasks  []int  `json:"tasks"`
+	Dir    string `json:"dir,omitempty"` // as for a task
 	First  *Task  `json:"-"`
 }
 

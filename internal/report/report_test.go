@@ -24,6 +24,7 @@ type sweep struct {
 	cores      float64 // that a task keeps busy
 	busy       *float64
 	memory     int64 // of a task
+	asks       int64
 	gpuMemory  int64
 	limit      time.Duration
 	left       int // tasks that never started
@@ -56,7 +57,7 @@ func (s sweep) report(t *testing.T) *report.Report {
 			finish.State, finish.Reason = journal.Failed, s.failsWith
 		}
 		events = append(events, finish,
-			journal.Event{Time: free[slot], Kind: journal.Start, Task: i + 1, Attempt: 1, Node: fmt.Sprint(slot / 4), GPUs: []string{fmt.Sprint(slot % 4)}, CPUs: []int{0, 1, 2, 3}})
+			journal.Event{Time: free[slot], Kind: journal.Start, Task: i + 1, Attempt: 1, Node: fmt.Sprint(slot / 4), GPUs: []string{fmt.Sprint(slot % 4)}, CPUs: []int{0, 1, 2, 3}, Mem: s.asks, Limited: s.asks > 0})
 		free[slot] += took
 	}
 	end := slices.Max(free)
@@ -125,21 +126,22 @@ func TestAdvice(t *testing.T) {
 		change func(*sweep)
 		want   string
 	}{
-		"all is well":          {func(*sweep) {}, "|"},
-		"a long limit":         {func(s *sweep) { s.limit = 12 * time.Hour }, "--time 1h20m|"},
-		"it is still going":    {func(s *sweep) { s.limit, s.stillGoing = 12*time.Hour, true }, "|"},
-		"a failure is no size": {func(s *sweep) { s.limit, s.memory, s.failsWith = 12*time.Hour, gib, "exit code 1" }, "|"},
-		"too short a limit":    {func(s *sweep) { s.left = 48 }, "--time 5h30m|"},
-		"too much memory":      {func(s *sweep) { s.memory = 2 * gib }, "--mem 11G|"},
-		"too little":           {func(s *sweep) { s.failsWith = "out of memory, and killed by the kernel" }, "--mem 200G|"},
-		"a third of a GPU":     {func(s *sweep) { s.busy, s.memory = new(33.0), 8*gib }, "|--gpus-per-task 0.5"},
-		"and twice the memory": {func(s *sweep) { s.busy = new(33.0) }, "--mem 188G|--gpus-per-task 0.5"},
-		"but its memory":       {func(s *sweep) { s.busy, s.gpuMemory = new(33.0), 60*gib }, "|"},
-		"no reading":           {func(s *sweep) { s.busy, s.cores = nil, 4 }, "|"},
-		"a GPU that starves":   {func(s *sweep) { s.busy, s.cores = new(33.0), 3.9 }, "--cpus 48 --mem 188G|"},
-		"no use of the GPU":    {func(s *sweep) { s.busy, s.cores = new(0.0), 3.9 }, "|"},
-		"few tasks, spread":    {func(s *sweep) { s.seconds, s.spread, s.memory = []float64{3600, 3600}, true, 40*gib }, "--mem 52G|"},
-		"a long tail":          {func(s *sweep) { s.seconds = append([]float64{3600}, slices.Repeat([]float64{600}, 15)...) }, "--nodes 1 --gpus 4|"},
+		"all is well":             {func(*sweep) {}, "|"},
+		"a long limit":            {func(s *sweep) { s.limit = 12 * time.Hour }, "--time 1h20m|"},
+		"it is still going":       {func(s *sweep) { s.limit, s.stillGoing = 12*time.Hour, true }, "|"},
+		"a failure is no size":    {func(s *sweep) { s.limit, s.memory, s.failsWith = 12*time.Hour, gib, "exit code 1" }, "|"},
+		"too short a limit":       {func(s *sweep) { s.left = 48 }, "--time 5h30m|"},
+		"too much memory":         {func(s *sweep) { s.memory = 2 * gib }, "--mem 11G|"},
+		"too little":              {func(s *sweep) { s.failsWith = "out of memory, and killed by the kernel" }, "--mem 200G|"},
+		"a third of a GPU":        {func(s *sweep) { s.busy, s.memory = new(33.0), 8*gib }, "|--gpus-per-task 0.5"},
+		"and twice the memory":    {func(s *sweep) { s.busy = new(33.0) }, "--mem 188G|--gpus-per-task 0.5"},
+		"but they ask for memory": {func(s *sweep) { s.busy, s.memory, s.asks = new(33.0), gib, 20*gib }, "|"},
+		"but its memory":          {func(s *sweep) { s.busy, s.gpuMemory = new(33.0), 60*gib }, "|"},
+		"no reading":              {func(s *sweep) { s.busy, s.cores = nil, 4 }, "|"},
+		"a GPU that starves":      {func(s *sweep) { s.busy, s.cores = new(33.0), 3.9 }, "--cpus 48 --mem 188G|"},
+		"no use of the GPU":       {func(s *sweep) { s.busy, s.cores = new(0.0), 3.9 }, "|"},
+		"few tasks, spread":       {func(s *sweep) { s.seconds, s.spread, s.memory = []float64{3600, 3600}, true, 40*gib }, "--mem 52G|"},
+		"a long tail":             {func(s *sweep) { s.seconds = append([]float64{3600}, slices.Repeat([]float64{600}, 15)...) }, "--nodes 1 --gpus 4 --cpus 16|"},
 	} {
 		s := good()
 		c.change(&s)

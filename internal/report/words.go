@@ -131,8 +131,8 @@ func (r *Report) Facts() []Fact {
 			missing = "schedulers do not count it; berth run and berth launch do"
 		}
 		facts = append(facts, part("GPU", e.GPU, func() string {
-			if u.Energy != nil {
-				return fmt.Sprintf("of the time busy, drawing %.3g kWh", *u.Energy)
+			if u.Energy != nil && *u.Energy >= 0.01 {
+				return "of the time busy, drawing " + Amount(*u.Energy) + " kWh"
 			}
 			return "of the time busy"
 		}, missing))

@@ -43,9 +43,9 @@ func (c *Console) Report(r *report.Report) error {
 	for _, cause := range r.Causes[:min(len(r.Causes), mostCauses)] {
 		var ids []string
 		for _, id := range cause.Tasks {
-			ids = append(ids, strconv.Itoa(id))
+			ids = append(ids, "#"+strconv.Itoa(id))
 		}
-		causes = append(causes, []string{diag.Count(len(ids), "task"), diag.Clip(cause.Reason, 200) + " (" + diag.List(ids, 5) + ")"})
+		causes = append(causes, []string{diag.Count(len(ids), "task"), diag.Clip(cause.Reason, 200) + ": " + ofRun(cause.Dir, diag.List(ids, 5))})
 		if cause.Line != "" {
 			causes = append(causes, []string{"", "| " + diag.Clip(diag.WithoutEscapes(cause.Line), 200)})
 		}
@@ -57,7 +57,7 @@ func (c *Console) Report(r *report.Report) error {
 
 	if len(r.Tasks) > 1 {
 		for _, t := range r.Slowest(mostSlow) {
-			slow = append(slow, []string{taskLabel(t), report.Duration(*t.Wall), taskUse(t), diag.Clip(t.Command, 80)})
+			slow = append(slow, []string{ofRun(t.Dir, "#"+strconv.Itoa(t.ID)), report.Duration(*t.Wall), taskUse(t), diag.Clip(t.Command, 80)})
 		}
 	}
 	section("Slowest", slow)
@@ -84,12 +84,12 @@ func (c *Console) Report(r *report.Report) error {
 	return out.Flush()
 }
 
-// taskLabel tells the tasks of a job's several runs apart.
-func taskLabel(t *report.Task) string {
-	if t.Dir != "" {
-		return fmt.Sprintf("%s #%d", filepath.Base(t.Dir), t.ID)
+// ofRun tells the tasks of a job's several runs apart.
+func ofRun(dir, ids string) string {
+	if dir == "" {
+		return ids
 	}
-	return fmt.Sprint("#", t.ID)
+	return ids + " of " + filepath.Base(dir)
 }
 
 func meter(part *float64) string {

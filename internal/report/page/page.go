@@ -93,6 +93,9 @@ func failures(r *report.Report) (all []failure) {
 			ids = append(ids, "#"+strconv.Itoa(id))
 		}
 		f.IDs, f.Reason = diag.List(ids, 8), diag.Clip(cause.Reason, longestLine)
+		if cause.Dir != "" {
+			f.IDs += " of " + diag.Text(cause.Dir)
+		}
 		if t := cause.First; t != nil {
 			f.Command, f.Tail = diag.Clip(t.Command, longestLine), lastLines(t.Tail)
 		}
