@@ -79,10 +79,11 @@ func (a *agent) run(spec *wire.Spec) {
 // attend looks after a running process until the function that it returns is called.
 func (a *agent) attend(p *process, tree proc.Tree) (stop func(proc.Account)) {
 	ended, end := context.WithCancel(context.Background())
-	gauged := a.sampler.add(tree, p.Slot.GPUs)
-	if a.vigil.After > 0 {
-		go a.keepVigil(p, tree.Glance, ended.Done())
-	}
+	gauged := a.sampler.add(tree, p.Slot.GPUs, func() {
+		if a.vigil.After > 0 {
+			a.keepVigil(p, tree.Glance, ended.Done())
+		}
+	})
 	if p.folder != nil && p.Stage.Out != nil {
 		p.folder.Writers = tree.Glance
 		go a.saveMeanwhile(ended, p)

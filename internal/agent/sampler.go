@@ -19,6 +19,7 @@ type sampler struct {
 
 	mu      sync.Mutex
 	running map[*gauged]bool
+	young   bool      // a first look is due
 	ended   proc.Work // of the processes that are gone
 	// The sample that is being taken.
 	opened time.Time
@@ -31,7 +32,7 @@ type sampler struct {
 type gauged struct {
 	tree  proc.Tree
 	began time.Time
-	early *time.Timer
+	lasts func() // is called if it outlasts the first look, and is then nil
 
 	looking sync.Mutex
 	memory  proc.Memory
@@ -67,14 +68,39 @@ func (a *agent) newSampler(nodes int) *sampler {
 	return s
 }
 
-func (s *sampler) add(tree proc.Tree, devices []int) *gauged {
+// add starts no goroutine and no timer for each process, as either would add a twentieth to the cost of a brief one.
+func (s *sampler) add(tree proc.Tree, devices []int, lasts func()) *gauged {
 	s.start()
-	g := &gauged{tree: tree, began: time.Now(), devices: devices, gpus: make([]gpuTally, len(devices))}
-	g.early = time.AfterFunc(firstLook, func() { s.look(g) })
+	g := &gauged{tree: tree, began: time.Now(), lasts: lasts, devices: devices, gpus: make([]gpuTally, len(devices))}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.running[g] = true
+	s.awaitYoung()
 	return g
+}
+
+func (s *sampler) awaitYoung() {
+	if !s.young {
+		s.young = true
+		time.AfterFunc(firstLook/2, s.lookAtYoung)
+	}
+}
+
+func (s *sampler) lookAtYoung() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.young = false
+	for g := range s.running {
+		switch {
+		case g.lasts == nil:
+		case time.Since(g.began) < firstLook/2:
+			s.awaitYoung()
+		default:
+			go s.look(g)
+			go g.lasts()
+			g.lasts = nil
+		}
+	}
 }
 
 func (s *sampler) look(g *gauged) {
@@ -99,7 +125,6 @@ func (s *sampler) look(g *gauged) {
 
 // remove returns what a process has used, given the kernel's account of its end.
 func (s *sampler) remove(g *gauged, end proc.Account) job.Usage {
-	g.early.Stop()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.running, g)
