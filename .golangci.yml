@@ -44,7 +44,7 @@ linters:
             - { pkg: berth/internal/sched/, desc: use the interface in sched }
             - { pkg: berth/internal/dialect/, desc: use the interface in dialect }
         pure:
-          files: ["**/internal/{dialect,job,pack,bind,mask,check,convert,submit,softenv,script,site,hostlist,diag}/**", "!$test"]
+          files: ["**/internal/{dialect,job,pack,bind,mask,check,convert,submit,script,site,hostlist,diag}/**", "**/internal/softenv/*.go", "!$test"]
           deny:
             - { pkg: os/exec, desc: these packages decide and start nothing }
             - { pkg: net, desc: these packages decide and start nothing }

@@ -28,6 +28,8 @@ func TestRequestsInCgroups(t *testing.T) { runScripts(t, "testdata/requests", "-
 
 func TestAccounting(t *testing.T) { runScripts(t, "testdata/accounting", "--accounting") }
 
+func TestSoftware(t *testing.T) { runScripts(t, "testdata/software") }
+
 // The frameworks are where install-frameworks has put them.
 func TestFrameworks(t *testing.T) { runScripts(t, "testdata/frameworks", "--ssh", "--confine") }
 
@@ -72,7 +74,7 @@ func (c cluster) up(files string, options ...string) error {
 	_, err := c.sh(`files=$1; shift
 		"$0" up "$@"
 		cp ../bin/berth ../bin/conformance "$ROOT/home/bin"
-		cp -r ../examples "$files"/* "$ROOT/home"
+		cp -r ../examples make_index.py "$files"/* "$ROOT/home"
 		chown -R --reference="$ROOT/home" "$ROOT/home"
 		cd "$ROOT/bin"
 		printf '#!/bin/sh\nexec "%s" run "$@"\n' "$0" >login

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -31,8 +32,30 @@ func listen() {
 
 func TestTranscripts(t *testing.T) {
 	t.Parallel()
-	params := transcript.Params("testdata", func(env *testscript.Env) error {
-		env.Vars = append(env.Vars, isolation(t, env.WorkDir)...)
+	runTranscripts(t, "testdata")
+}
+
+// The same scripts hold for both real module systems, which testbed/install provides.
+func TestModules(t *testing.T) {
+	t.Parallel()
+	for system, home := range map[string]string{"lmod": "/usr/share/lmod/lmod", "modules": "/var/tmp/berth-frameworks/modules/usr/share/modules"} {
+		t.Run(system, func(t *testing.T) {
+			t.Parallel()
+			if _, err := os.Stat(home); err != nil {
+				t.Skip(err)
+			}
+			runTranscripts(t, "testdata/modules", "MODULESHOME="+home, "SYSTEM="+system)
+		})
+	}
+}
+
+func runTranscripts(t *testing.T, dir string, variables ...string) {
+	index, err := filepath.Abs("../../testbed/make_index.py")
+	if err != nil {
+		t.Fatal(err)
+	}
+	params := transcript.Params(dir, func(env *testscript.Env) error {
+		env.Vars = slices.Concat(env.Vars, isolation(t, env.WorkDir), variables, []string{"MAKE_INDEX=" + index})
 		return nil
 	})
 	params.Condition = func(name string) (bool, error) {
@@ -41,6 +64,10 @@ func TestTranscripts(t *testing.T) {
 			return os.Geteuid() == 0, nil
 		case "numa": // memory policies may be set, as they may not in many containers
 			return exec.Command("numactl", "--preferred=0", "true").Run() == nil, nil
+		case "lmod":
+			return slices.Contains(variables, "SYSTEM=lmod"), nil
+		case "pip": // and a compiler, for the tests' own packages
+			return exec.Command("sh", "-c", "/usr/bin/python3 -c 'import ensurepip' && gcc --version").Run() == nil, nil
 		case "two-cpus":
 			cpus, err := proc.Affinity()
 			return len(cpus) >= 2, err

@@ -16,8 +16,10 @@ import (
 	"time"
 
 	"berth/internal/diag"
+	"berth/internal/environ"
 	"berth/internal/output"
 	"berth/internal/proc"
+	"berth/internal/softenv"
 	"berth/internal/stage"
 	"berth/internal/wire"
 )
@@ -54,6 +56,10 @@ type agent struct {
 	scratch    *stage.Scratch // or nil
 	scratchDir string         // where nothing is staged, or ""
 	unsaved    sync.Map       // of errors
+
+	container *softenv.Container // or nil
+	// equip makes the software ready, once, and returns the variables that this has added.
+	equip func() (environ.Env, error)
 
 	vigil      wire.Vigil
 	heartbeats string // a folder, or ""

@@ -47,7 +47,10 @@ func (a *agent) answer(ask *wire.Ask) *wire.Answer {
 	var answer wire.Answer
 	var err error
 	if ask.Stage {
-		if answer.Staged, err = a.scratch.Prepare(); err != nil {
+		if _, err = a.equip(); err == nil && a.scratch != nil {
+			answer.Staged, err = a.scratch.Prepare()
+		}
+		if err != nil {
 			answer.Trouble = err.Error()
 		}
 		return &answer

@@ -124,7 +124,7 @@ func (a *agent) greet(conn *net.UnixConn, p *process, mark string) error {
 	n := a.node
 	w := wire.Welcome{
 		Guest: *p.Member.Guest, Use: n.Options, Grace: a.Grace, Dir: p.dir, Defaults: n.env.Without(p.Member.Unset...),
-		Env: append(n.env.Only(nodeVar).With(p.Env...).With(p.added...), mark), Settled: !a.group.Blind,
+		Env: append(n.env.Only(nodeVar).With(p.Env...).With(p.added...), mark), Settled: !a.group.Blind, Container: a.container,
 	}
 	if w.Settled {
 		w.Env = append(n.GPUs.Clear(w.Env), n.GPUs.Select(n.Share.AllGPUs())...)

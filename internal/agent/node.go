@@ -15,6 +15,8 @@ import (
 	"berth/internal/output"
 	"berth/internal/probe"
 	"berth/internal/proc"
+	"berth/internal/softenv"
+	"berth/internal/stage"
 	"berth/internal/wire"
 )
 
@@ -53,7 +55,7 @@ func (a *agent) setUp(s *wire.Setup) (err error) {
 	if err := a.await(s.Await); err != nil {
 		return err
 	}
-	env := environ.Env(s.Env).Without(s.NodeVariables...).With(environ.Current().Only(append(s.NodeVariables, probe.RootVariable)...)...)
+	env := environ.Env(s.Env).Without(s.NodeVariables...).Without(softenv.PackVariable).With(environ.Current().Only(append(s.NodeVariables, probe.RootVariable)...)...)
 	var found *probe.Node
 	ready := &wire.Ready{}
 	a.supervisor.Aside(func() { // nvidia-smi may be run
@@ -89,8 +91,9 @@ func (a *agent) setUp(s *wire.Setup) (err error) {
 	a.id, a.vigil, a.meter = s.ID, s.Vigil, a.newMeter()
 	a.sampler, a.live = a.newSampler(s.Nodes), s.Live
 	a.oomKills = proc.OOMKills(cmp.Or(env.Get(probe.RootVariable), "/"), s.Group != nil && s.Group.Blind)
+	var room stage.Room
 	if s.Scratch != nil {
-		err = a.openScratch(s.Scratch, ready)
+		room, err = a.openScratch(s.Scratch, s.Pack, ready)
 	}
 	if s.Vigil.Heartbeats && err == nil {
 		a.heartbeats, _, err = a.makeScratch(a.ownName()+"-beats", "$TMPDIR", "/tmp", "/dev/shm")
@@ -101,6 +104,7 @@ func (a *agent) setUp(s *wire.Setup) (err error) {
 	if err != nil {
 		return err
 	}
+	a.expectSoftware(s, ready.Scratch, room)
 	for _, warning := range found.Warnings {
 		a.conn.Send(wire.Message{Warning: warning})
 	}

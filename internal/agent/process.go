@@ -209,6 +209,11 @@ func (a *agent) start(p *process, port int) (*proc.Family, error) {
 		}
 		return family, err
 	}
+	if a.container != nil {
+		var argv []string
+		argv, command.Env = a.contain(p, p.Argv, command.Env)
+		return try(argv)
+	}
 	family, err := try(p.Argv)
 	switch {
 	case err != nil && p.Fallback != nil:

@@ -9,14 +9,14 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"berth/internal/diag"
 	"berth/internal/job"
+	"berth/internal/softenv/envpack"
 	"berth/internal/stage"
 	"berth/internal/wire"
 )
@@ -45,40 +45,47 @@ func (a *agent) makeScratch(name string, places ...string) (dir, chosen string, 
 // ownName differs between nodes, as they may be given the same place.
 func (a *agent) ownName() string { return "berth-" + a.id + "-" + url.PathEscape(a.Node) }
 
-func (a *agent) openScratch(s *wire.Scratch, ready *wire.Ready) (err error) {
-	if s.Chosen && s.Plan != nil {
+// openScratch returns all its room, of which what a pack leaves is for staging.
+func (a *agent) openScratch(s *wire.Scratch, pack *envpack.Pack, ready *wire.Ready) (room stage.Room, err error) {
+	fills := s.Plan != nil || pack != nil
+	if s.Chosen && fills {
 		_ = os.Mkdir(os.Expand(s.Places[0], a.node.env.Get), 0o700) // it is usually there
 	}
 	var place string
-	if ready.Scratch, place, err = a.makeScratch(a.ownName(), s.Places...); err != nil || s.Plan == nil {
+	if ready.Scratch, place, err = a.makeScratch(a.ownName(), s.Places...); s.Plan == nil {
 		a.scratchDir = ready.Scratch
-		return err
+	}
+	if err != nil || !fills {
+		return room, err
 	}
 	where := filepath.Dir(ready.Scratch)
-	var disk unix.Statfs_t
-	if err := unix.Statfs(where, &disk); err != nil {
-		return fmt.Errorf("cannot tell how much room %s has: %w", where, err)
-	}
-	room := stage.Room{Bytes: int64(disk.Bavail) * disk.Frsize, Limit: "what is free in " + where}
-	if disk.Blocks == 0 { // it does not count
-		room.Bytes = 1 << 60
+	room, inMemory, err := stage.RoomIn(where)
+	if err != nil {
+		return room, err
 	}
 	limit := func(size job.Size, what string) {
 		if size > 0 && int64(size) < room.Bytes {
 			room = stage.Room{Bytes: int64(size), Limit: what}
 		}
 	}
-	if disk.Type == unix.TMPFS_MAGIC || disk.Type == unix.RAMFS_MAGIC || place == s.InMemory {
+	if inMemory || place == s.InMemory {
 		limit(ready.Mem, "the job's memory, which "+where+" really is,")
 		ready.InMemory = where
 	}
 	if !s.Chosen || a.isJobScratch(where) {
 		limit(s.Quota, "the job's quota")
 	}
-	a.scratch, ready.Room = stage.Open(a.ending, ready.Scratch, *s.Plan, room), room
-	a.scratch.Progress = func(note string) { a.conn.Send(wire.Message{Copying: note}) }
-	return nil
+	if ready.Room = room; pack != nil {
+		ready.Room = stage.Room{Bytes: max(0, room.Bytes-pack.Bytes), Limit: room.Limit + " beside the pack"}
+	}
+	if s.Plan != nil {
+		a.scratch = stage.Open(a.ending, ready.Scratch, *s.Plan, ready.Room)
+		a.scratch.Progress = a.noteCopying
+	}
+	return room, nil
 }
+
+func (a *agent) noteCopying(note string) { a.conn.Send(wire.Message{Copying: note}) }
 
 // isJobScratch reports whether a place is in the one that the job has been given.
 func (a *agent) isJobScratch(place string) bool {
@@ -88,10 +95,15 @@ func (a *agent) isJobScratch(place string) bool {
 
 // settleIn gives a process its folder and its heartbeat file, if it is to have them.
 func (a *agent) settleIn(p *process) (err error) {
+	added, err := a.equip()
+	if err != nil {
+		return err
+	}
+	p.added = slices.Clip(added)
 	name := fmt.Sprintf("%d.%d", p.Key.Task, p.Key.Attempt)
 	if a.heartbeats != "" {
 		p.heartbeat = filepath.Join(a.heartbeats, name)
-		p.added = []string{heartbeatVar + "=" + p.heartbeat}
+		p.added = append(p.added, heartbeatVar+"="+p.heartbeat)
 	}
 	switch {
 	case p.Stage != nil:

@@ -21,6 +21,7 @@ func (in *inspection) checkBody(lines map[*dialect.Dialect][]script.Line, facts 
 	in.checkPasted(body)
 	in.checkDeviceLists(body)
 	in.checkConda(body)
+	in.checkSoftware(body)
 	in.checkTee(body)
 	if !body.Whole { // the rest go by what a script does not have
 		return

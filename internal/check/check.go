@@ -13,6 +13,7 @@ import (
 	"berth/internal/job"
 	"berth/internal/script"
 	"berth/internal/site"
+	"berth/internal/softenv"
 )
 
 // Checker holds what is the same for every script.
@@ -27,6 +28,8 @@ type Checker struct {
 	Installed func(*dialect.Dialect) Installation
 	// IsDir looks for a log's folder.
 	IsDir func(path string) bool
+	// Confirm looks for software, unless it is nil.
+	Confirm func(job.Software) *softenv.Trouble
 }
 
 // Installation is a scheduler as it is here. It is zero if there is none.

@@ -13,6 +13,9 @@ import (
 // launchers start copies of a command on a job's nodes.
 var launchers = strings.Fields("srun mpirun mpiexec mpiexec.hydra mpirun.lsf ibrun aprun jsrun lrun pbsdsh blaunch")
 
+// IsLauncher reports whether a command is one.
+func IsLauncher(c *script.Command) bool { return c.Is(launchers...) }
+
 var (
 	// reaching are the programs that start work on another node.
 	reaching = append(strings.Fields("ssh rsh pdsh clush pbs_tmrsh parallel berth"), launchers...)

@@ -13,8 +13,8 @@ import (
 
 func TestEachExampleBreaksItsRule(t *testing.T) {
 	for _, rule := range check.Rules() {
-		if rule.ID == "unreadable" {
-			continue // no text can show it
+		if rule.ID == "unreadable" || rule.ID == "missing-software" {
+			continue // no text alone can show these
 		}
 		if r := verdict(t, rule.Site, rule.Example+"\n"); !r.Findings.Has(rule.ID) {
 			t.Errorf("%s: its example draws only [%s]", rule.ID, findings(r, 0))

@@ -58,6 +58,7 @@ func (a *app) checkerAt(ctx context.Context, profile *site.Profile) (*check.Chec
 	named, _, _ := a.chosenSite() // the configuration has been read
 	forced, _, _ := a.chosenScheduler()
 	c := checkerFor(profile)
+	c.Confirm = a.confirmer(ctx, profile)
 	if d := dialectNamed(forced); d != nil && c.Target == nil {
 		c.Target = d
 	}

@@ -66,16 +66,8 @@ checks, prices and converts batch scripts.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		Args:          cobra.ArbitraryArgs,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return cmd.Help()
-			}
-			err := diag.Errorf("unknown command %q", args[0])
-			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-				return err.Hint("did you mean berth %s?", near[0])
-			}
-			return err.Hint("berth --help lists the commands")
-		},
+		RunE:          helpOrUnknown,
+
 		SuggestionsMinimumDistance: 2,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
@@ -86,7 +78,19 @@ checks, prices and converts batch scripts.`,
 	root.PersistentFlags().StringVar(&a.site, "site", "", "use the profile of the cluster with this `NAME`, or in this file, or none, in place of the one recognised")
 	root.AddCommand(a.runCommand(), a.launchCommand(), a.execCommand(), a.infoCommand(), a.checkCommand(), a.convertCommand(), a.submitCommand(), a.shellCommand(),
 		a.statusCommand(), a.logsCommand(), a.waitCommand(), a.cancelCommand(), a.connectCommand(), a.reportCommand(),
-		a.siteCommand(), a.topoCommand(), a.bindCommand(), a.maskCommand(),
+		a.envCommand(), a.siteCommand(), a.topoCommand(), a.bindCommand(), a.maskCommand(),
 		a.agentCommand(), a.jobCommand(), a.localRunnerCommand())
 	return root
+}
+
+// helpOrUnknown runs a command that only has others.
+func helpOrUnknown(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return cmd.Help()
+	}
+	err := diag.Errorf("unknown command %q", args[0])
+	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+		return err.Hint("did you mean %s %s?", cmd.CommandPath(), near[0])
+	}
+	return err.Hint("%s --help lists the commands", cmd.CommandPath())
 }

@@ -190,8 +190,10 @@ func (c *converting) cannotSave(err error) error {
 
 // convertForeign converts a script for another scheduler, and stops if that needs a person.
 func (o *ordering) convertForeign(w submit.Work) (submit.Work, error) {
-	place := *o.place(o.setting(o.flags))
-	r, err := o.convert(w.Script, o.fromSite, place, o.flags)
+	flags, setting := o.flags, o.setting()
+	setting.SetUp, _ = o.locate(flags.Software, o.cluster) // it is looked into later, and set up around the new script
+	flags.Software = job.Software{}
+	r, err := o.convert(w.Script, o.fromSite, *o.place(setting), flags)
 	if err != nil {
 		return w, err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"berth/internal/coord"
 	"berth/internal/diag"
+	"berth/internal/job"
 	"berth/internal/journal"
 	"berth/internal/notify"
 	"berth/internal/proc"
@@ -36,6 +37,7 @@ type coordinator struct {
 	hosts  string
 	dryRun bool
 
+	software job.Software
 	safeguards
 
 	limitSignals []os.Signal
@@ -54,6 +56,7 @@ func (c *coordinator) addFlags(flags *pflag.FlagSet, resume, dryRun string) {
 	flags.BoolVar(&c.place.Resume, "resume", false, resume)
 	flags.BoolVar(&c.place.TakeOver, "take-over", false, "resume even if the run's last coordinator may be alive")
 	flags.Var(durationFlag(&c.fleet.Grace, 0), "grace", "leave `DURATION` between SIGTERM or the checkpoint signal, and SIGKILL")
+	softwareFlags(flags, &c.software)
 	c.addSafeguards(flags)
 	flags.StringVar(&c.hosts, "hosts", "", "run over ssh on a `LIST` of hosts such as a,b or gpu[1-4]")
 	c.wholeFlag(flags)
@@ -62,10 +65,13 @@ func (c *coordinator) addFlags(flags *pflag.FlagSet, resume, dryRun string) {
 	flags.BoolVar(&c.dryRun, "dry-run", false, dryRun)
 }
 
-// prepare finds the site and the nodes, and fills in the claim but for its source. line is this call, for a job to make.
+// prepare finds the site, the software and the nodes, and fills in the claim but for its source. line is this call, for a job to make.
 func (c *coordinator) prepare(ctx context.Context, line string) (profile *site.Profile, err error) {
 	c.place.Resume = c.place.Resume || c.place.TakeOver
 	if profile, err = c.withSite(&c.fleet.Use); err != nil {
+		return nil, err
+	}
+	if c.fleet.Software, err = c.setUp(ctx, c.software, profile); err != nil {
 		return nil, err
 	}
 	alloc, err := c.allocate(ctx, line)

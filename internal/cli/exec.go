@@ -15,6 +15,7 @@ import (
 	"berth/internal/probe"
 	"berth/internal/proc"
 	"berth/internal/rank"
+	"berth/internal/softenv"
 	"berth/internal/wire"
 )
 
@@ -27,6 +28,8 @@ type execution struct {
 	request bind.Request
 	visible string
 	group   string
+	image   string
+	inside  softenv.Inside // once it has settled
 }
 
 func (a *app) execCommand() *cobra.Command {
@@ -54,6 +57,7 @@ given, binds itself to the cores beside that GPU, and becomes the command.`,
 	rankFlags(flags, &e.request, "ranks", "there are `N` ranks on a node (default what the launcher says)")
 	bindFlag(flags, &e.use)
 	useFlags(flags, &e.use)
+	flags.StringVar(&e.image, job.ContainerOption, "", softwareUsage(job.ContainerOption))
 	flags.StringVar(&e.group, framework.GuestFlag, "", "be a rank of the berth launch with this id")
 	_ = flags.MarkHidden(framework.GuestFlag) // it has just been added
 	return cmd
@@ -67,13 +71,22 @@ func (e *execution) run(argv []string) error {
 	if e.group != "" {
 		return e.visit(seat, argv)
 	}
-	if _, err := e.withSite(&e.use); err != nil {
+	profile, err := e.withSite(&e.use)
+	if err != nil {
+		return err
+	}
+	if e.image != "" {
+		e.env = e.env.With(softenv.ContainerVariable + "=" + e.image)
+	}
+	container, err := e.container(profile)
+	if err != nil {
 		return err
 	}
 	env, _, err := e.settle(seat)
 	if err != nil {
 		return err
 	}
+	argv, env = container.On(env).Around(argv, env, e.inside)
 	err = proc.Exec(argv, env)
 	e.Error(fmt.Errorf("cannot run %s: %w", argv[0], err))
 	return exitCode(proc.FailureCode(err))
@@ -110,6 +123,9 @@ func (e *execution) settle(seat job.Seat) (_ environ.Env, got wire.Up, err error
 		e.Warn(fmt.Sprintf("local rank %d keeps the CPUs that it was given: %v", seat.Local, err))
 	}
 	got.GPUs, got.CPUs = node.Share.Describe(part.Slot)
+	if e.inside.Dir = e.absolute("."); len(got.GPUs) > 0 {
+		e.inside.GPUs = node.GPUs.Vendor
+	}
 	return part.Environment(e.env, node, seat, showAll), got, nil
 }
 

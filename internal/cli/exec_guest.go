@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/gob"
 	"fmt"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"berth/internal/job"
 	"berth/internal/proc"
 	"berth/internal/sched"
+	"berth/internal/softenv"
 	"berth/internal/wire"
 )
 
@@ -45,6 +47,8 @@ func (e *execution) visit(seat job.Seat, argv []string) error {
 		e.Error(err)
 		return exitUsage
 	}
+	e.inside.Dir = cmp.Or(w.Dir, e.inside.Dir)
+	argv, env = w.Container.Around(argv, env.Without(softenv.PackVariable), e.inside)
 	family, err := startProgram(argv, env, w.Dir)
 	if err != nil {
 		e.Error(fmt.Errorf("cannot run %s: %w", argv[0], err))

@@ -27,6 +27,7 @@ const clusterGrace = 15 * time.Minute
 // jobCommand is what a generated script ends in.
 func (a *app) jobCommand() *cobra.Command {
 	var name string
+	var enclosed bool
 	cmd := &cobra.Command{
 		Use:    "job [--script NAME] -- COMMAND...",
 		Short:  "Be a job's first process; berth submit writes this itself",
@@ -56,6 +57,9 @@ func (a *app) jobCommand() *cobra.Command {
 			if len(argv) == 0 {
 				return errors.New("there is nothing to run")
 			}
+			if enclosed {
+				argv = append([]string{self(), "env", "run", "--"}, argv...)
+			}
 			a.awaitParents(cmd.Context(), j.Record)
 			if j.Record == nil && a.env.Has(ledger.ContinuationVariable) {
 				return errors.New("this continuation cannot read its record, which must be on a file system that the nodes share; XDG_STATE_HOME moves it")
@@ -71,6 +75,7 @@ func (a *app) jobCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&name, "script", "", "run standard input as a script with this name")
+	cmd.Flags().BoolVar(&enclosed, "enclosed", false, "run in the container or the pack that has been set up")
 	return cmd
 }
 

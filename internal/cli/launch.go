@@ -27,6 +27,8 @@ import (
 	"berth/internal/proc"
 	"berth/internal/shell"
 	"berth/internal/site"
+	"berth/internal/softenv"
+	"berth/internal/softenv/trial"
 	"berth/internal/submit"
 	"berth/internal/task"
 	"berth/internal/ui"
@@ -139,6 +141,9 @@ func (l *launch) complete(ctx context.Context, p *site.Profile) {
 		said, _ := proc.Run(ctx, time.Minute, alloc.Env, "", argv[0], argv[1:]...) // what it has not said tells enough
 		return said.Out + said.Err
 	}
+	if l.fleet.Software.Any() {
+		r.Inside = func(programs ...string) string { return l.findInside(ctx, programs) }
+	}
 	if r.Launcher == nil && p.Launcher != "" && alloc.JobID != "" && alloc.Scheduler == p.Scheduler {
 		r.Launcher = strings.Fields(p.Launcher)
 	}
@@ -155,6 +160,22 @@ func (l *launch) complete(ctx context.Context, p *site.Profile) {
 	}
 	l.place.Name, l.place.Claim.Source = submit.Work{Argv: r.Command}.Name(), ofElement(shell.Join(slices.Concat(source, []string{"--"}, r.Command)), alloc.Element)
 	g.Claim = l.place.Claim
+}
+
+// findInside looks in the pack, and then in the container or else here.
+func (l *launch) findInside(ctx context.Context, programs []string) (path string) {
+	pack, container := l.fleet.Pack, l.fleet.Container.On(l.env)
+	for _, program := range programs {
+		if pack != nil && slices.Contains(pack.Programs, program) { // this machine may be none of the nodes
+			return pack.Link + "/bin/" + program
+		}
+	}
+	for i := 0; i < len(programs) && path == ""; i++ {
+		if path = proc.Which(l.env, programs[i]); container != nil {
+			path, _ = trial.Inside(ctx, container, l.env, softenv.Inside{Dir: l.fleet.Dir}, "command -v "+shell.Quote(programs[i])) // which fails for none
+		}
+	}
+	return path
 }
 
 func (l *launch) execute(ctx context.Context) error {

@@ -30,6 +30,7 @@ import (
 	"berth/internal/shell"
 	"berth/internal/site"
 	"berth/internal/softenv"
+	"berth/internal/softenv/trial"
 	"berth/internal/submit"
 )
 
@@ -66,26 +67,28 @@ var requestFlags = []struct {
 	{"qos", "use the QOS with this `NAME`", false},
 	{"account", "charge the account or project with this `NAME`", false},
 	{"name", "give the job a `NAME` (default its program's)", false},
-	{"module", "load the module with this `NAME` first; may be repeated", false},
-	{"conda", "activate the environment with this `NAME` or path first", false},
 	{"array", "run once for each of the `INDEXES`, such as 0-9 or 1,5,7%2, with $BERTH_ARRAY_INDEX set", true},
 	{"after", "start only once the `JOB` has succeeded; may be repeated", true},
 	{"output", "append to the log at `PATH`, which may hold {name}, {job} and {index} (default {name}-{job}.log)", true},
 	{"native", "pass an `OPTION` of the scheduler's own, as in --native=--reservation=x or --native 'pbs:-l site=x'", false},
 	{"continue", "go on in a new job, up to `N` times, when berth run or berth launch stops at the time limit", true},
-	{"container", "", true},
 }
 
 func (o *ordering) addFlags(cmd *cobra.Command, batch bool) {
 	flags := cmd.Flags()
+	add := func(name, usage string) *pflag.Flag {
+		return flags.VarPF(&parsed{parse: func(text string) error { o.given = append(o.given, [2]string{name, text}); return nil }}, name, "", usage)
+	}
 	for _, f := range requestFlags {
 		if f.batchOnly && !batch {
 			continue
 		}
-		flag := flags.VarPF(&parsed{parse: func(text string) error { o.given = append(o.given, [2]string{f.name, text}); return nil }}, f.name, "", f.usage)
-		if flag.Hidden = f.usage == ""; f.name == "exclusive" {
+		if flag := add(f.name, f.usage); f.name == "exclusive" {
 			flag.Value, flag.NoOptDefVal = switchFlag{flag.Value}, "true"
 		}
+	}
+	for _, option := range job.SoftwareOptions {
+		add(option, softwareUsage(option))
 	}
 	flags.BoolVar(&o.force, "force", false, "go on in spite of the errors that the check finds")
 	cmd.SetFlagErrorFunc(explainFlag)
@@ -161,10 +164,10 @@ func (o *ordering) title() string {
 }
 
 // plan fits the request to the site, says what that came to, and stops on errors.
-func (o *ordering) plan(asked job.Request, w submit.Work) (*submit.Plan, submit.Setting, error) {
-	setting := o.setting(asked)
-	if asked.Container != "" {
-		return nil, setting, diag.Errorf("this version of berth cannot honour --container").Hint("leave it out, and put the container's runtime before the command")
+func (o *ordering) plan(ctx context.Context, asked job.Request, w submit.Work) (*submit.Plan, submit.Setting, error) {
+	setting := o.setting()
+	if err := o.findSoftware(ctx, &setting, asked.Software, w); err != nil {
+		return nil, setting, err
 	}
 	if o.isLocal() { // whose directives cannot say the others
 		asked.After = onlySuccesses(asked.After)
@@ -205,9 +208,36 @@ func (o *ordering) plan(asked job.Request, w submit.Work) (*submit.Plan, submit.
 	return plan, setting, o.verdict(plan.Verdict, plan.Refused(), hints...)
 }
 
+// findSoftware completes a setting, and refuses software that is not here.
+func (o *ordering) findSoftware(ctx context.Context, s *submit.Setting, asked job.Software, w submit.Work) error {
+	var trouble *softenv.Trouble
+	if s.SetUp, trouble = o.locate(asked, o.cluster); trouble != nil {
+		return trouble
+	}
+	if s.Asked() && o.isAt(o.profile) {
+		trouble = trial.Confirm(ctx, o.env, s.SetUp, true)
+	}
+	switch {
+	case trouble == nil:
+	case o.force || trouble.Doubt:
+		o.Warn(trouble.Error() + ", and the job fails if its node is alike")
+	default:
+		o.Error(trouble)
+		return o.decide(true)
+	}
+	e := submit.Enclose(s.Software, w)
+	if s.Enclosed = e.Whole; e.Note != "" {
+		o.Say("%s", e.Note)
+	}
+	if e.Warning != "" {
+		o.Warn(e.Warning)
+	}
+	return nil
+}
+
 func (o *ordering) place(s submit.Setting) *submit.Place {
 	p := &submit.Place{Dialect: o.dialect, Site: o.cluster, Facts: o.facts, Check: o.checker.Check, Dir: s.Dir, Storage: o.storage, AsAsked: o.isLocal()}
-	for _, path := range slices.Concat([]string{s.Dir, s.Berth, o.Dir, s.CondaProgram, o.env.Get("CONDA_PREFIX"), o.env.Get("VIRTUAL_ENV")}, s.ModulePaths) {
+	for _, path := range slices.Concat([]string{s.Dir, s.Berth, o.Dir, s.CondaProgram, o.env.Get("CONDA_PREFIX"), o.env.Get("VIRTUAL_ENV")}, s.SitePaths, s.Flags()) {
 		resolved, _ := filepath.EvalSymlinks(path) // it may not be on this machine
 		p.Paths = append(p.Paths, path+"/", resolved+"/")
 	}
@@ -240,19 +270,9 @@ func (o *ordering) fitHere(r *job.Request) error {
 	return nil
 }
 
-func (o *ordering) setting(r job.Request) submit.Setting {
-	s := submit.Setting{Dir: o.dir, Berth: self(), Umask: syscall.Umask(0), SetUp: softenv.SetUp{Modules: r.Modules, Conda: r.Conda}}
+func (o *ordering) setting() submit.Setting {
+	s := submit.Setting{Dir: o.dir, Berth: self(), Umask: syscall.Umask(0)}
 	syscall.Umask(s.Umask)
-	for _, path := range o.cluster.ModulePaths {
-		// A folder may belong to a project that not everyone is in, so on the site it is used only if it has the module.
-		has := func(module string) bool { return exists(filepath.Join(path, strings.Split(module, "/")[0])) }
-		if r.Modules != nil && (slices.ContainsFunc(r.Modules, has) || !exists("/"+strings.Split(path+"/", "/")[1])) {
-			s.ModulePaths = append(s.ModulePaths, path)
-		}
-	}
-	if r.Conda != "" {
-		s.CondaProgram = cmp.Or(o.env.Get("CONDA_EXE"), o.env.Get("MAMBA_EXE"), proc.Which(o.env, "conda"), proc.Which(o.env, "mamba"), proc.Which(o.env, "micromamba"))
-	}
 	if o.isLocal() { // which on a login node is not what would be found
 		s.Exports = append(s.Exports, "BERTH_SCHEDULER="+localName)
 	}
@@ -273,7 +293,7 @@ func (o *ordering) siteFromAnywhere() string {
 
 // jobEnv is the submitter's, without what describes the job that they may be in, and what would overrule the request.
 func (o *ordering) jobEnv(r job.Request) environ.Env {
-	env := o.env
+	env := o.env.Without(softenv.Variables...)
 	if o.isLocal() {
 		env = local.Pool(env)
 	} else {

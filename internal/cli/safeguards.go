@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -98,12 +97,12 @@ func (c *coordinator) setSafeguards(p *site.Profile, needsScratch bool) {
 	if f.Vigil.After > 0 {
 		f.Vigil.After = max(f.Vigil.After, time.Second/2)
 	}
-	if !needsScratch && !c.stage.Any() && c.scratch == "" {
+	if !needsScratch && f.Pack == nil && !c.stage.Any() && c.scratch == "" {
 		return
 	}
 	f.Scratch = &wire.Scratch{Places: []string{c.scratch}, Chosen: c.scratch != ""}
 	if c.scratch == "" {
-		f.Scratch.Places = slices.Compact([]string{p.Scratch, "$PBS_JOBFS", "$SLURM_TMPDIR", "$TMPDIR", "/tmp"})
+		f.Scratch.Places = scratchPlaces(p)
 	}
 	if f.Allocation.Element != "" { // the other elements may have run long before
 		if r, _ := c.ownRecord(); r != nil {

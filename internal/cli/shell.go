@@ -41,7 +41,7 @@ Waits for an allocation, and starts your shell there, in this folder. The job en
 			}
 			asked := o.layered(job.Request{})
 			asked.Name = cmp.Or(asked.Name, "shell")
-			plan, setting, err := o.plan(asked, submit.Work{})
+			plan, setting, err := o.plan(cmd.Context(), asked, submit.Work{})
 			if err != nil {
 				return err
 			}
@@ -58,7 +58,10 @@ Waits for an allocation, and starts your shell there, in this folder. The job en
 			if err != nil {
 				return err
 			}
-			return a.attend(argv, sub.Env)
+			if err = a.attend(argv, sub.Env, func(os.Signal) os.Signal { return syscall.SIGHUP }); !errors.As(err, new(exitCode)) {
+				err = diag.Errorf("%w", err).Hint("ask from a login node, or add --scheduler local")
+			}
+			return err
 		},
 	}
 	cmd.Flags().SortFlags = false
@@ -66,20 +69,20 @@ Waits for an allocation, and starts your shell there, in this folder. The job en
 	return cmd
 }
 
-// attend runs a command on this terminal, leaves Ctrl-C to it, and ends as it does.
-func (a *app) attend(argv, env []string) error {
+// attend runs a command on this terminal, leaves Ctrl-C to it, and ends as it does. It passes other signals on, as turned.
+func (a *app) attend(argv, env []string, turn func(os.Signal) os.Signal, more ...os.Signal) error {
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, a.stdin, a.Out, a.Err
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Notify(signals, append(more, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP)...)
 	defer signal.Stop(signals)
 	if err := cmd.Start(); err != nil {
-		return diag.Errorf("cannot start %s: %w", argv[0], errors.Unwrap(err)).Hint("ask from a login node, or add --scheduler local")
+		return fmt.Errorf("cannot start %s: %w", argv[0], errors.Unwrap(err))
 	}
 	go func() {
 		for s := range signals {
-			if s == syscall.SIGTERM || s == syscall.SIGHUP { // the terminal sends the others to both
-				_ = cmd.Process.Signal(syscall.SIGHUP)
+			if s != syscall.SIGINT && s != syscall.SIGQUIT { // which the terminal sends to both
+				_ = cmd.Process.Signal(turn(s))
 			}
 		}
 	}()

@@ -120,10 +120,13 @@ func (o *ordering) pack(ctx context.Context, w submit.Work) (*parcel, error) {
 	}
 	// The request is held against the site once it has been fitted.
 	c := checkerFor(nil)
-	c.Target = berth.Dialect
+	if c.Target = berth.Dialect; !o.flags.Software.Asked() {
+		c.Confirm = o.checker.Confirm
+	}
 	source := c.Check(w.Script)
 	source.Findings = slices.DeleteFunc(source.Findings, func(f *diag.Finding) bool {
-		return f.Rule == "idle-nodes" && !f.Severity.IsError() || f.Rule == "gpu-not-asked"
+		return f.Rule == "idle-nodes" && !f.Severity.IsError() || f.Rule == "gpu-not-asked" ||
+			f.Rule == "missing-software" && !w.Script.Lines[w.Script.LineAt(f.Start)].IsCommand()
 	})
 	asked := source.Request
 	source.Job, source.Price = nil, nil
@@ -142,10 +145,10 @@ func (o *ordering) packPortable(ctx context.Context, inScript job.Request, w sub
 	if err = cmp.Or(err, o.vetChain(asked.Continue, w)); err != nil {
 		return nil, err
 	}
-	if w.Script == nil && asked.Modules == nil && asked.Conda == "" && !o.canRun(w.Argv[0]) {
+	if w.Script == nil && !asked.Software.Asked() && !o.canRun(w.Argv[0]) {
 		o.Warn(fmt.Sprintf("there is no program %s here, and the job fails if its node has none either", w.Argv[0]))
 	}
-	plan, setting, err := o.plan(asked, w)
+	plan, setting, err := o.plan(ctx, asked, w)
 	if err != nil {
 		return nil, err
 	}
@@ -172,10 +175,14 @@ func (o *ordering) recorded(s submit.Setting, p *parcel, record string, exports 
 // packNative changes only the directives that the flags overrule.
 func (o *ordering) packNative(ctx context.Context, w submit.Work) (*parcel, error) {
 	f, over := w.Script, submit.Natives(o.flags, o.dialect)
-	continuations := over.Continue
-	over.Continue = 0
-	after, err := o.resolveAfter(ctx, &over, continuations > 0)
-	if err = cmp.Or(err, o.vetChain(continuations, w)); err != nil {
+	continuations, software, setting := over.Continue, over.Software, submit.Setting{Berth: self()}
+	over.Continue, over.Software = 0, job.Software{}
+	wrapped := continuations > 0 || software.Asked()
+	after, err := o.resolveAfter(ctx, &over, wrapped)
+	if err = cmp.Or(err, o.vetChain(continuations, w)); err == nil && software.Asked() {
+		err, o.checker.Confirm = o.findSoftware(ctx, &setting, software, w), nil // the script's own lines may build on it
+	}
+	if err != nil {
 		return nil, err
 	}
 	over.Time = o.dialect.RoundUp(over.Time)
@@ -200,10 +207,10 @@ func (o *ordering) packNative(ctx context.Context, w submit.Work) (*parcel, erro
 		p.Name = submit.FileName(filepath.Base(f.Name))
 		p.Request.Name = p.Name
 	}
-	if p.record = (ledger.Record{After: after}); continuations > 0 {
+	if p.record = (ledger.Record{After: after}); wrapped {
 		p.continuations, p.record.Marked, p.record.Wrapped, p.Args = continuations, true, true, nil
 		p.script = func(record string, exports ...string) string {
-			return submit.Wrap(o.dialect, o.recorded(submit.Setting{Berth: self()}, p, record, exports), submit.Work{Script: f, Argv: w.Argv}, h.Request.Array.Size() > 0)
+			return submit.Wrap(o.dialect, o.recorded(setting, p, record, exports), submit.Work{Script: f, Argv: w.Argv}, h.Request.Array.Size() > 0)
 		}
 	}
 	if array := h.Request.Array; array.Size() <= job.MostElements {
@@ -223,6 +230,10 @@ func (o *ordering) verdict(r *check.Result, refused bool, hints ...string) error
 	if err := o.Verdict(o.Err, r); err != nil {
 		return err
 	}
+	return o.decide(refused, hints...)
+}
+
+func (o *ordering) decide(refused bool, hints ...string) error {
 	if refused && !o.force {
 		o.Error(errors.New("the job was not submitted"))
 		hints = append(hints, "--force submits it anyway")

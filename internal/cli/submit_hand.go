@@ -15,7 +15,7 @@ import (
 	"berth/internal/job"
 	"berth/internal/ledger"
 	"berth/internal/sched"
-	"berth/internal/submit"
+	"berth/internal/softenv"
 )
 
 // hand submits the job, and prints its id.
@@ -118,7 +118,7 @@ func (o *ordering) keepVariables(record string, env environ.Env) string {
 		return ""
 	}
 	path := filepath.Join(record, "variables")
-	if err := os.WriteFile(path, []byte(submit.Restoring(env.Without("PBS_*", "NCPUS"))), 0o600); err != nil {
+	if err := os.WriteFile(path, []byte(strings.Join(softenv.Restoring(env.Without("PBS_*", "NCPUS")), "\n")+"\n"), 0o600); err != nil {
 		o.Warn(fmt.Sprintf("the job may not get your variables, as they cannot be saved: %v", err))
 		return ""
 	}

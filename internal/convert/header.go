@@ -111,19 +111,25 @@ func (c *conversion) moveSetUp() {
 	if c.isPortable(c.to) {
 		return
 	}
+	for _, dir := range c.ModulePaths {
+		c.opening.setUp = append(c.opening.setUp, "module use "+shell.Quote(dir)+" || exit")
+	}
 	for _, module := range c.Modules {
 		c.opening.setUp = append(c.opening.setUp, "module load "+shell.Quote(module)+" || exit")
 	}
 	if c.Conda != "" {
 		c.opening.setUp = append(c.opening.setUp, `eval "$(conda shell.bash hook)"`, "conda activate "+shell.Quote(c.Conda)+" || exit")
 	}
-	if c.Container != "" || c.Continue > 0 {
-		c.Say(dialect.SetUp, dialect.Unsolved, "--container and --continue work only through berth submit")
+	if c.Venv != "" {
+		c.opening.setUp = append(c.opening.setUp, ". "+shell.Quote(path.Join(c.Venv, "bin/activate"))+" || exit")
+	}
+	if c.Layer+c.Pack+c.Container != "" || c.Continue > 0 {
+		c.Say(dialect.SetUp, dialect.Unsolved, "--layer, --env-pack, --container and --continue work only through berth submit; berth run and berth launch take the first three too")
 	} else if c.opening.setUp != nil {
 		c.Login = true
 		c.Say(dialect.SetUp, dialect.Carried, "as a command")
 	}
-	c.Modules, c.Conda, c.Container, c.Continue = nil, "", "", 0
+	c.Software, c.Continue = job.Software{}, 0
 	if c.isPortable(c.from) {
 		for _, o := range c.Source.Options {
 			if scheduler, _, _ := strings.Cut(o.Value.Text, ":"); o.Name == "native" && scheduler != c.to.Name && !strings.HasPrefix(scheduler, "-") {

@@ -42,6 +42,7 @@ type FleetConfig struct {
 	Group        *wire.Group // or nil
 	wire.Pulse
 
+	wire.Software
 	Scratch *wire.Scratch // or nil
 	// Since is when the files at a destination begin to count as results that must not be replaced, if that is before the run.
 	Since       time.Time
@@ -292,7 +293,7 @@ func (f *Fleet) setup(node sched.Node) *wire.Setup {
 	alloc := f.Allocation
 	s := &wire.Setup{
 		ID: f.ID, Nodes: len(alloc.Nodes), Live: f.Live, Vigil: f.Vigil, Dir: f.Dir, Env: alloc.Env.Without(foreignRanks...), Grant: node.Grant, NodeVariables: alloc.NodeVariables,
-		Use: f.Use, SharesGPUs: f.SharesGPUs, MPS: f.MPS, Group: f.Group,
+		Use: f.Use, SharesGPUs: f.SharesGPUs, MPS: f.MPS, Group: f.Group, Software: f.Software,
 		OutputFile: f.folder.Output(node.Name, f.epoch), Await: f.await, Settle: 10 * time.Millisecond,
 	}
 	if s.Vigil.Notes = f.folder.Stalls(node.Name, f.epoch); f.Scratch != nil {
@@ -302,6 +303,10 @@ func (f *Fleet) setup(node sched.Node) *wire.Setup {
 			plan.Dir, plan.Receipts, plan.Age, plan.Together = f.Dir, f.folder.Receipts(node.Name, f.epoch), time.Since(f.runBegan), f.Group != nil
 			s.Scratch.Plan = &plan
 		}
+	}
+	if f.Container != nil {
+		s.Container = new(*f.Container)
+		s.Container.Folders = append(slices.Clip(s.Container.Folders), string(f.folder))
 	}
 	if node.Name != alloc.Here {
 		s.NodeVariables = slices.Concat(s.NodeVariables, gpu.Variables)

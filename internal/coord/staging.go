@@ -43,10 +43,11 @@ func (f *Fleet) Ask(ctx context.Context, agents []*Agent, question func(*Agent) 
 	return answers, backlog, nil
 }
 
-// StageIn has the agents copy the common inputs. It returns the trouble of each that cannot, or that then lacks room for largest,
+// StageIn has the agents make the software ready and copy the common inputs. It returns the trouble of each that cannot, or that then lacks room for largest,
 // the most that one process needs.
 func (f *Fleet) StageIn(ctx context.Context, agents []*Agent, largest int64) (troubles map[*Agent]error, backlog []Event, err error) {
-	if i := slices.IndexFunc(agents, func(a *Agent) bool { return a.InMemory != "" }); i >= 0 {
+	if i := slices.IndexFunc(agents, func(a *Agent) bool { return a.InMemory != "" }); i >= 0 && f.remarks["memory"] == 0 {
+		f.remarks["memory"]++
 		f.Warn(fmt.Sprintf("%s: %s is really memory, so what is staged there counts against the job's; --scratch chooses another place", agents[i].Name, agents[i].InMemory))
 	}
 	answers, backlog, err := f.Ask(ctx, agents, func(*Agent) wire.Ask { return wire.Ask{Stage: true} })

@@ -1,6 +1,7 @@
 package coord
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -33,14 +34,14 @@ func (s *sweep) vetStaging() (err error) {
 
 // stageIn goes on without the nodes that cannot take the inputs, if any can.
 func (s *sweep) stageIn(ctx context.Context) (backlog []Event, err error) {
-	if s.vetter == nil || s.fleet == nil {
+	if s.vetter == nil && !s.Software.Any() || s.fleet == nil {
 		return nil, nil
 	}
 	agents := make([]*Agent, len(s.nodes))
 	for i, n := range s.nodes {
 		agents[i] = n.Agent
 	}
-	troubles, backlog, err := s.fleet.StageIn(ctx, agents, s.vetter.Largest)
+	troubles, backlog, err := s.fleet.StageIn(ctx, agents, cmp.Or(s.vetter, &stage.Vetter{}).Largest)
 	for _, n := range s.nodes {
 		if trouble := troubles[n.Agent]; len(troubles) == len(agents) {
 			return nil, fmt.Errorf("%s: %w", n.Name, trouble)

@@ -10,7 +10,6 @@ import (
 	"berth/internal/diag"
 	"berth/internal/gpu"
 	"berth/internal/job"
-	"berth/internal/proc"
 )
 
 // dask starts a scheduler and a worker for each GPU, which admit only the holders of a key made for the run.
@@ -41,7 +40,7 @@ func (d dask) Plan(p *Plan) error {
 	p.suggest(s, "DASK_TEMPORARY_DIRECTORY="+p.Head.Scratch)
 	p.serve(s, "dask-dashboard", dashboard, "/status")
 
-	cuda := proc.Which(p.Allocation.Env, "dask-cuda-worker")
+	cuda, _ := p.find("dask-cuda-worker") // most have none
 	for _, r := range p.Ranks {
 		argv := slices.Concat(worker, []string{"--nthreads", fmt.Sprint(max(1, len(r.Cores)))})
 		if cuda != "" && r.Node.Selector.Vendor == gpu.NVIDIA && len(r.GPUs) == 1 && !p.seesAll() {

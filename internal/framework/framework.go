@@ -100,6 +100,8 @@ type Request struct {
 	AsSlurm func(rank, size, local, node int, hosts string) []string
 	// Ask runs a program that ends at once, and returns what it prints.
 	Ask func(argv ...string) string
+	// Inside looks for programs where only the processes see them, as in a container. It is nil where they see what berth does.
+	Inside func(programs ...string) string
 }
 
 // Traits are those of the first framework, with the command of the last.

@@ -60,7 +60,7 @@ func (m mpi) Plan(p *Plan) error {
 // choose prefers the scheduler's own launcher, if that is known to suit the MPI on PATH.
 func (mpi) choose(p *Plan) ([]string, error) {
 	parallel := p.Allocation.Parallel
-	mpirun, err := p.find("mpirun", "mpiexec")
+	mpirun, err := p.findHere("mpirun", "mpiexec")
 	chosen := p.Launcher
 	switch {
 	case chosen != nil && !slices.Equal(chosen, []string{parallel.Own}):
@@ -85,7 +85,7 @@ func isOpenMPI(version string) bool {
 // options are those of a launcher that is not the scheduler's.
 func (mpi) options(p *Plan, program string, counts []int) ([]string, error) {
 	if !strings.Contains(program, "/") {
-		path, err := p.find(program)
+		path, err := p.findHere(program)
 		if err != nil {
 			return nil, err
 		}

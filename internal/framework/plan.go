@@ -239,8 +239,18 @@ func (p *Plan) expose() {
 	}
 }
 
-// find returns the first of the programs in the first folder of PATH that has any.
+// find returns the path by which a process finds one of the programs.
 func (p *Plan) find(programs ...string) (string, error) {
+	if p.Inside == nil {
+		return p.findHere(programs...)
+	} else if path := p.Inside(programs...); path != "" {
+		return path, nil
+	}
+	return "", diag.Errorf("there is no %s in the software that has been set up", shell.Quote(programs[0])).Hint("berth env run tries a command in it")
+}
+
+// findHere returns the first of the programs in the first folder of PATH that has any.
+func (p *Plan) findHere(programs ...string) (string, error) {
 	for _, dir := range filepath.SplitList(p.Allocation.Env.Get("PATH")) {
 		for _, program := range programs {
 			if path := proc.Which(environ.Env{"PATH=" + dir}, program); path != "" {
@@ -249,7 +259,7 @@ func (p *Plan) find(programs ...string) (string, error) {
 		}
 	}
 	return "", diag.Errorf("%s: there is no %s on PATH", sched.ThisHost(), shell.Quote(programs[0])).
-		Hint("first activate the environment or load the module that has it; berth submit does that with --conda or --module")
+		Hint("set up the software that has it, with --module, --conda or --venv")
 }
 
 func hostPort(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }

@@ -134,6 +134,8 @@ func (s *start) begin(ctx context.Context) (err error) {
 	}
 	if err == nil && vetter != nil {
 		err = s.stageIn(ctx, vetter)
+	} else if err == nil && s.Fleet.Container != nil {
+		err = s.equip(ctx, 0)
 	}
 	if err != nil {
 		return err

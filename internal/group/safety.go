@@ -41,6 +41,11 @@ func (s *start) stageIn(ctx context.Context, vetter *stage.Vetter) error {
 		largest, order.Size = max(largest, need[p.Node.Name]), 0
 	}
 	s.plan.Warnings = append(s.plan.Warnings, vetter.Warnings...)
+	return s.equip(ctx, largest)
+}
+
+// equip waits until every node has its software and the common inputs, and room for so much more.
+func (s *start) equip(ctx context.Context, largest int64) error {
 	agents := s.allAgents()
 	troubles, backlog, err := s.fleet.StageIn(ctx, agents, largest)
 	if err != nil {

@@ -53,6 +53,11 @@ func (s *start) survey(ctx context.Context, beside bool) (err error) {
 	if s.plan.Warnings, err = s.Request.Layout(s.plan.Nodes); err != nil {
 		return err
 	}
+	if s.Fleet.Pack != nil { // which may hold MPI's launcher
+		if err := s.equip(ctx, 0); err != nil {
+			return err
+		}
+	}
 	if !s.Request.Traits().Guests { // whose launcher has its own way
 		if err := s.meet(ctx); err != nil {
 			return err

@@ -23,7 +23,7 @@ func (r Request) With(over Request) Request {
 	}
 	r.Output, r.Error, r.Dir = cmp.Or(over.Output, r.Output), cmp.Or(over.Error, r.Error), cmp.Or(over.Dir, r.Dir)
 	r.Mail, r.MailTo = cmp.Or(over.Mail, r.Mail), cmp.Or(over.MailTo, r.MailTo)
-	r.Conda, r.Container, r.Continue = cmp.Or(over.Conda, r.Conda), cmp.Or(over.Container, r.Container), cmp.Or(over.Continue, r.Continue)
-	r.After, r.Modules, r.Native = slices.Concat(r.After, over.After), slices.Concat(r.Modules, over.Modules), slices.Concat(r.Native, over.Native)
+	r.Software, r.Continue = r.Software.With(over.Software), cmp.Or(over.Continue, r.Continue)
+	r.After, r.Native = slices.Concat(r.After, over.After), slices.Concat(r.Native, over.Native)
 	return r
 }

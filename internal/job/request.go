@@ -33,9 +33,8 @@ type Request struct {
 	Mail          Mail
 	MailTo        string
 
-	Modules          []string
-	Conda, Container string
-	Continue         int
+	Software
+	Continue int
 
 	// Native are the options that no field holds, as one dialect spells them.
 	Native []Native

@@ -1,58 +1,146 @@
-// Package softenv sets up a job's software. It writes bash, as modules and conda work by changing a shell.
+// Package softenv says how a job's software is set up, and starts nothing. It writes bash, as modules and conda work by
+// changing a shell. A job's script holds those lines, and berth run takes the variables of a shell that has run them.
 package softenv
 
 import (
+	"cmp"
+	"path"
 	"slices"
+	"strings"
 
+	"berth/internal/environ"
+	"berth/internal/job"
+	"berth/internal/lazy"
 	"berth/internal/shell"
 )
 
-// SetUp is the software that a job asks for.
+// The variables by which a set-up leaves to berth what has to be done on each node, or around each process.
+const (
+	PackVariable      = "BERTH_ENV_PACK"
+	ContainerVariable = "BERTH_CONTAINER"
+	// PathVariable lists the folders that go before a container's own PATH.
+	PathVariable = "BERTH_CONTAINER_PATH"
+)
+
+// Variables are all of them.
+var Variables = []string{PackVariable, ContainerVariable, PathVariable}
+
+// SetUp is software whose places are known, and whose paths are absolute. Its Layer is a folder with a bin.
 type SetUp struct {
-	ModulePaths []string // searched only if there are modules
-	Modules     []string
-	Conda       string // a name or a path
-	// CondaProgram is conda, mamba or micromamba as the submitter has it, or "" to look on the job's PATH.
+	job.Software
+	// SitePaths are the site's folders of modules, which need not be there.
+	SitePaths []string
+	// CondaProgram is conda, mamba or micromamba as the submitter has it, or "" to look for one.
 	CondaProgram string
+	// Finders are the submitter's variables, of which a job that is given none needs some to find the same software.
+	Finders environ.Env
+	// Packages is the folder that holds the layer's.
+	Packages string
 }
 
-// A batch shell has read no profile, so it may lack the module function.
-const findModule = `type module >/dev/null 2>&1 || for init in "$LMOD_PKG/init/bash" "$MODULESHOME/init/bash" /etc/profile.d/*{lmod,modules}.sh; do
-	[ -r "$init" ] && . "$init" && break
+// FindModule defines the module function, which a batch shell may lack. Only the profile's files set MODULEPATH, and Lmod's
+// does nothing if it sees a job.
+const FindModule = `for init in "$LMOD_PKG/init/bash" "$MODULESHOME/init/bash" /etc/profile.d/*{lmod,modules}.sh /etc/profile; do
+	type module >/dev/null 2>&1 && break
+	[ -r "$init" ] && path=$PATH && { SLURM_NODELIST='' PBS_NODEFILE='' . "$init" >/dev/null; [ "$init" != /etc/profile ] || PATH=$path; }
 done`
 
-const findConda = `conda=$(type -P conda || type -P mamba || type -P micromamba)`
+// isLoaded is needed as Lmod reports success for a module that declines to load, and Environment Modules 3 for any.
+const isLoaded = `loaded() { [[ -z $LMOD_CMD$MODULE_VERSION || $LOADEDMODULES != "$had" || :$LOADEDMODULES == *:"$1"* ]] || { [ -n "$LMOD_CMD" ] && module is-loaded "$1"; }; }`
+
+// FindConda sets $conda to the program, or to nothing. A module may bring its own.
+func (s SetUp) FindConda() string {
+	search := `type -P "$CONDA_EXE" || type -P "$MAMBA_EXE" || type -P conda || type -P mamba || type -P micromamba ||
+	ls -d ~/{miniforge3,mambaforge,miniconda3,anaconda3}/bin/conda ~/.local/bin/micromamba 2>/dev/null | head -1`
+	switch {
+	case s.CondaProgram == "":
+		return "conda=$(" + search + ")"
+	case len(s.Modules) == 0:
+		return "conda=" + shell.Quote(s.CondaProgram)
+	}
+	return "conda=$(type -P conda) || conda=" + shell.Quote(s.CondaProgram)
+}
+
+// Hooks runs what a conda environment's packages ask for when it is activated.
+const Hooks = `for hook in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ ! -r "$hook" ] || . "$hook"; done`
 
 // Lines returns the commands. If a step fails they call fail, a shell function, with what it was.
-func (s SetUp) Lines() (lines []string) {
-	step := func(argv ...string) {
-		lines = append(lines, shell.Join(argv)+" || fail "+shell.Quote(shell.Join(argv)))
+func (s SetUp) Lines() []string {
+	lines := slices.Concat(s.ModuleLines(), s.condaLines())
+	var bins []string
+	if s.Conda != "" {
+		bins = []string{`"$CONDA_PREFIX/bin"`}
 	}
-	if s.Modules != nil {
-		lines = append(lines, findModule)
-		for _, path := range s.ModulePaths {
-			step("module", "use", path)
+	if s.Venv != "" { // whose script, if it has been moved, names the old place
+		lines = append(lines, step(". "+shell.Quote(s.Venv+"/bin/activate")+` && [ "$VIRTUAL_ENV" -ef `+shell.Quote(s.Venv)+" ]", "source", s.Venv+"/bin/activate"))
+		bins = append(bins, shell.Quote(s.Venv+"/bin"))
+	}
+	if bin := shell.Quote(path.Join(s.Layer, "bin")); s.Layer != "" {
+		lines = append(lines, step("[ -d "+shell.Quote(s.Packages)+" ]", "--layer", path.Dir(s.Layer)),
+			"export PATH="+bin+":$PATH PYTHONPATH="+shell.Quote(s.Packages)+"${PYTHONPATH:+:$PYTHONPATH}")
+		bins = append(bins, bin)
+	}
+	if s.Pack != "" {
+		lines = append(lines, "export "+PackVariable+"="+shell.Quote(s.Pack))
+	}
+	if slices.Reverse(bins); s.Container != "" {
+		lines = append(lines, "export "+ContainerVariable+"="+shell.Quote(s.Container)+" "+PathVariable+"="+strings.Join(bins, ":"))
+	}
+	return lines
+}
+
+var variableName = lazy.Regexp(`^[A-Za-z_]\w*$`)
+
+// Restoring returns lines that set those of the variables that a job has not been given.
+func Restoring(env environ.Env) (lines []string) {
+	for _, entry := range env {
+		if name, value, _ := strings.Cut(entry, "="); variableName().MatchString(name) {
+			lines = append(lines, `[ -n "${`+name+`+set}" ] || export `+name+"="+shell.Quote(value))
 		}
 	}
+	return lines
+}
+
+func step(command string, title ...string) string {
+	return cmp.Or(command, shell.Join(title)) + " || fail " + shell.Quote(shell.Join(title))
+}
+
+// Loading is what fail is told of a module.
+func Loading(module string) string { return shell.Join([]string{"module", "load", module}) }
+
+// ModuleLines are the first of the Lines.
+func (s SetUp) ModuleLines() (lines []string) {
+	if len(s.Modules)+len(s.ModulePaths)+len(s.SitePaths) == 0 {
+		return nil
+	}
+	lines = append(Restoring(s.Finders.Only("LMOD_PKG", "MODULESHOME", "MODULEPATH")), FindModule)
+	for _, dir := range s.SitePaths {
+		lines = append(lines, step("", "module", "use", dir))
+	}
+	for _, dir := range s.ModulePaths { // module takes a folder that is not there in silence
+		lines = append(lines, step("[ -d "+shell.Quote(dir)+" ] && module use "+shell.Quote(dir), "module", "use", dir))
+	}
+	if len(s.Modules) > 0 {
+		lines = append(lines, isLoaded)
+	}
 	for _, module := range s.Modules {
-		step("module", "load", module)
+		lines = append(lines, step("had=$LOADEDMODULES; "+Loading(module)+" && loaded "+shell.Quote(module), "module", "load", module))
 	}
+	return lines
+}
+
+func (s SetUp) condaLines() []string {
 	if s.Conda == "" {
-		return lines
+		return nil
 	}
-	find := findConda
-	if s.CondaProgram != "" && s.Modules == nil { // a module may bring its own
-		find = "conda=" + shell.Quote(s.CondaProgram)
-	} else if s.CondaProgram != "" {
-		find = "conda=$(type -P conda) || conda=" + shell.Quote(s.CondaProgram)
-	}
-	lines = slices.Concat(lines, []string{
-		find + "; export conda", // with the functions, for a script that activates another
+	lines := append(Restoring(s.Finders.Only("MAMBA_ROOT_PREFIX", "CONDA_ENVS_PATH", "CONDA_ENVS_DIRS", "CONDARC")),
+		s.FindConda()+"; export conda", // with the functions, for a script that activates another
 		`set -a; case ${conda##*/} in`,
 		`*mamba) eval "$("$conda" shell hook --shell bash)"; conda() { "${conda##*/}" "$@"; } ;;`,
 		`?*) eval "$("$conda" shell.bash hook)" ;;`,
-		`esac; set +a`,
-	})
-	step("conda", "activate", s.Conda)
-	return lines
+	)
+	if path.IsAbs(s.Conda) { // which needs no program
+		lines = append(lines, `*) conda() { [ -d "$2/conda-meta" ] && export CONDA_PREFIX=$2 PATH=$2/bin:$PATH && { `+Hooks+`; true; }; } ;;`)
+	}
+	return append(lines, `esac; set +a`, step("", "conda", "activate", s.Conda))
 }

@@ -173,46 +173,72 @@ func (t *transfer) unpack(archive, into string, room func(int64) error) error {
 		return err
 	}
 	defer root.Close()
-	made := map[string]bool{".": true}
+	u := &unpacking{root: root, buffer: make([]byte, 1<<18)}
+	defer u.leave()
 	return t.eachMember(archive, func(m member) (err error) {
 		dir := path.Dir(m.name)
 		if m.mode.IsDir() {
 			dir = m.name
 		}
-		if err := room(onDisk(m.size)); err != nil {
-			return err
-		}
-		if !made[dir] {
-			made[dir], err = true, root.MkdirAll(dir, 0o777)
+		if err = room(OnDisk(m.size)); err == nil {
+			err = u.enter(dir)
 		}
 		if err != nil || m.mode.IsDir() {
 			return err
 		}
-		if err = m.create(root); errors.Is(err, fs.ErrExist) { // as with tar, the later of two wins
+		if err = u.create(m); errors.Is(err, fs.ErrExist) { // as with tar, the later of two wins
 			if err = root.Remove(m.name); err == nil {
-				err = m.create(root)
+				err = u.create(m)
 			}
 		}
 		return cmp.Or(err, t.moved(0))
 	})
 }
 
-func (m member) create(root *os.Root) error {
+// unpacking keeps the folder of the last member open, as a root walks the whole of a path for each call.
+type unpacking struct {
+	root, folder *os.Root
+	dir          string
+	buffer       []byte
+}
+
+func (u *unpacking) enter(dir string) (err error) {
+	if dir == u.dir {
+		return nil
+	}
+	u.leave()
+	if u.folder, err = u.root.OpenRoot(dir); errors.Is(err, fs.ErrNotExist) {
+		if err = u.root.MkdirAll(dir, 0o777); err == nil {
+			u.folder, err = u.root.OpenRoot(dir)
+		}
+	}
+	u.dir = dir
+	return err
+}
+
+func (u *unpacking) leave() {
+	if u.folder != nil {
+		_ = u.folder.Close()
+	}
+}
+
+func (u *unpacking) create(m member) error {
+	name := path.Base(m.name)
 	switch {
 	case m.mode&fs.ModeSymlink != 0:
-		return root.Symlink(m.target, m.name)
+		return u.folder.Symlink(m.target, name)
 	case !m.mode.IsRegular():
 		return nil
 	case m.target != "":
-		return root.Link(m.target, m.name)
+		return u.root.Link(m.target, m.name)
 	}
-	file, err := root.OpenFile(m.name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, m.mode.Perm()|0o400)
+	file, err := u.folder.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, m.mode.Perm()|0o400)
 	if err != nil {
 		return err
 	}
-	if _, err := io.Copy(file, m.content); err != nil {
+	if _, err := io.CopyBuffer(struct{ io.Writer }{file}, m.content, u.buffer); err != nil { // a file would bring a new buffer each time
 		_ = file.Close() // it is of no use
 		return damaged(err)
 	}
-	return cmp.Or(file.Close(), root.Chtimes(m.name, time.Time{}, m.modified))
+	return cmp.Or(file.Close(), u.folder.Chtimes(name, time.Time{}, m.modified))
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/sys/unix"
 
 	"berth/internal/diag"
 	"berth/internal/job"
@@ -30,6 +31,19 @@ type Room struct {
 func (r Room) Refusal(what string, need int64) error {
 	return fmt.Errorf("%s at least %s of scratch, and %s is %s; ask for more with --scratch-size, or choose another place with --scratch",
 		what, job.Size(need), r.Limit, job.Size(r.Bytes))
+}
+
+// RoomIn is what is free in a place. inMemory is true if that is no disk.
+func RoomIn(place string) (room Room, inMemory bool, err error) {
+	var disk unix.Statfs_t
+	if err := unix.Statfs(place, &disk); err != nil {
+		return room, false, fmt.Errorf("cannot tell how much room %s has: %w", place, err)
+	}
+	room = Room{Bytes: int64(disk.Bavail) * disk.Frsize, Limit: "what is free in " + place}
+	if disk.Blocks == 0 { // it does not count
+		room.Bytes = 1 << 60
+	}
+	return room, disk.Type == unix.TMPFS_MAGIC || disk.Type == unix.RAMFS_MAGIC, nil
 }
 
 // Scratch is a run's folder on a node's own disk. It is safe for concurrent use.
@@ -130,6 +144,12 @@ func (s *Scratch) fetch(ctx context.Context, path, into string, account *int64) 
 	}
 	*account += <-taken
 	return nil
+}
+
+// Unpack unpacks an archive that is no input into a folder, reading it once from end to end.
+func Unpack(ctx context.Context, archive, into string, room Room, progress func(string)) error {
+	s, size := &Scratch{Progress: progress, patience: patience, room: room}, int64(0)
+	return brief(s.watch(ctx, "unpacking "+archive, func(t *transfer) error { return t.unpack(archive, into, s.charge(&size)) }), archive)
 }
 
 // brief words an error of the system's without the call, and without the path if that has been said.

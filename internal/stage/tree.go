@@ -34,8 +34,8 @@ func walkSome(dir string, needed func(entry) bool, visit func(entry) error) erro
 	})
 }
 
-// onDisk is about what a file of this size takes.
-func onDisk(size int64) int64 {
+// OnDisk is about what a file of this size takes.
+func OnDisk(size int64) int64 {
 	const block = 4096
 	return (size + block - 1) / block * block
 }
@@ -60,7 +60,7 @@ func (t *transfer) copyTree(from, into string, room func(int64) error) error {
 	var files []entry
 	var size int64
 	for _, e := range entries {
-		if size += onDisk(e.Size()); e.Mode().IsRegular() {
+		if size += OnDisk(e.Size()); e.Mode().IsRegular() {
 			files = append(files, e)
 			t.total.Add(e.Size())
 		}

@@ -129,18 +129,18 @@ func (v *Vetter) look(path string, measure bool) (*survey, error) {
 	case !info.IsDir() && !info.Mode().IsRegular():
 		return nil, fmt.Errorf("--stage-in %s: it is neither a file nor a folder", path)
 	}
-	found := &survey{size: onDisk(info.Size()), archive: isArchive(path, info)}
+	found := &survey{size: OnDisk(info.Size()), archive: isArchive(path, info)}
 	v.inputs[path] = found
 	switch {
 	case found.archive && v.read+info.Size() <= mostToRead:
 		v.read, found.size = v.read+info.Size(), 0
 		err = (&transfer{Context: context.Background()}).eachMember(path, func(m member) error {
-			found.size += onDisk(min(m.size, 1<<50))
+			found.size += OnDisk(min(m.size, 1<<50))
 			return nil
 		})
 	case info.IsDir() && measure:
 		err = walk(path, func(e entry) error {
-			if found.size, v.listed = found.size+onDisk(e.Size()), v.listed+1; v.listed > mostToList {
+			if found.size, v.listed = found.size+OnDisk(e.Size()), v.listed+1; v.listed > mostToList {
 				return fs.SkipAll
 			}
 			return nil

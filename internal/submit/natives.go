@@ -54,7 +54,7 @@ func (f *fitting) takeMounts(r job.Request) job.Request {
 
 // mounts returns the options that let the job see the file systems that it names, and those of the user's settings.
 func (f *fitting) mounts(r job.Request, w Work) (options []job.Native) {
-	paths := slices.Concat(f.Paths, []string{r.Conda, r.Output})
+	paths := slices.Concat(f.Paths, []string{r.Output})
 	commands := w.commands().Lines
 	for i, m := range f.Site.Mounts {
 		items := f.listed[m.Option]

@@ -20,10 +20,11 @@ type Setting struct {
 	Berth string // this very program
 	// Exports are NAME=VALUE entries that must reach the job even where the site passes no variable on.
 	Exports []string
-	// Variables is a file that holds [Restoring] of the submitter's, or "".
+	// Variables is a file that holds [softenv.Restoring] of the submitter's, or "".
 	Variables string
 	Umask     int
 	softenv.SetUp
+	Enclosed bool // see [Enclosure.Whole]
 }
 
 // IndexVariable gives an element of an array the user's index.
@@ -38,10 +39,6 @@ func (p *Plan) Script(d *dialect.Dialect, s Setting, w Work) string {
 	}
 	if p.Report != "" || d.Logs == nil {
 		lines = append(lines, "exec >>"+logWord(p.Log, d)+" 2>&1 || exit")
-	}
-	berth := shell.Quote(s.Berth)
-	if steps := s.Lines(); steps != nil {
-		lines = slices.Concat(lines, []string{"", `fail() { echo "berth: the job's set-up failed at: $1" >&2; exec ` + berth + " job -- false; }"}, steps)
 	}
 	return s.end(lines, w)
 }
@@ -60,14 +57,20 @@ func Wrap(d *dialect.Dialect, s Setting, w Work, array bool) string {
 	return s.end(lines, w)
 }
 
-// end adds the line that becomes berth job.
+// end adds the set-up, and the line that becomes berth job.
 func (s Setting) end(lines []string, w Work) string {
-	berth := shell.Quote(s.Berth)
+	berth := shell.Quote(s.Berth) + " job"
+	if steps := s.Lines(); steps != nil {
+		lines = slices.Concat(lines, []string{"", `fail() { echo "berth: the job's set-up failed at: $1" >&2; exec ` + berth + " -- false; }"}, steps)
+	}
+	if s.Enclosed {
+		berth += " --enclosed"
+	}
 	lines = append(lines, "", "# berth job passes signals on, and records how the job ends.")
 	if w.Script == nil {
-		return strings.Join(append(lines, "exec "+berth+" job -- "+shell.Join(w.Argv), ""), "\n")
+		return strings.Join(append(lines, "exec "+berth+" -- "+shell.Join(w.Argv), ""), "\n")
 	}
-	run := strings.TrimSuffix("exec "+berth+" job --script="+shell.Quote(path.Base(w.Script.Name))+" -- "+shell.Join(w.Argv), " -- ")
+	run := strings.TrimSuffix("exec "+berth+" --script="+shell.Quote(path.Base(w.Script.Name))+" -- "+shell.Join(w.Argv), " -- ")
 	return strings.Join(append(lines, run+" "+input(w.Script), ""), "\n")
 }
 
@@ -78,23 +81,15 @@ func (s Setting) Shell(d *dialect.Dialect, own string) string {
 	if steps := s.Lines(); steps != nil {
 		lines = slices.Concat(lines, []string{`fail() { echo "berth: the set-up failed at: $1" >&2; exit 1; }`}, steps, []string{"unset -f fail"})
 	}
-	if own != "" && path.Base(own) != "bash" {
+	switch enclosed := "exec " + shell.Quote(s.Berth) + " env run -- "; {
+	case s.Container != "" || s.Pack != "" && (own == "" || path.Base(own) == "bash"): // whose start-up file would put its own PATH first
+		lines = append(lines, enclosed+"bash --norc")
+	case s.Pack != "":
+		lines = append(lines, enclosed+shell.Quote(own))
+	case own != "" && path.Base(own) != "bash":
 		lines = append(lines, "exec "+shell.Quote(own))
 	}
 	return strings.Join(append(lines, ""), "\n")
-}
-
-var variableName = lazy.Regexp(`^[A-Za-z_]\w*$`)
-
-// Restoring returns bash that sets those of the variables that a job has not been given.
-func Restoring(env []string) string {
-	var text strings.Builder
-	for _, entry := range env {
-		if name, value, _ := strings.Cut(entry, "="); variableName().MatchString(name) {
-			fmt.Fprintf(&text, "[ -n \"${%s+set}\" ] || export %[1]s=%s\n", name, shell.Quote(value))
-		}
-	}
-	return text.String()
 }
 
 // enter makes the job's surroundings those of the submitter.

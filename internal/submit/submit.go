@@ -105,7 +105,7 @@ func (p *Place) Plan(asked job.Request, w Work) (*Plan, error) {
 	asked.Name = cmp.Or(asked.Name, w.Name())
 	asked.Native = append(asked.Native, f.mounts(asked, w)...)
 	continuations := asked.Continue
-	asked.Modules, asked.Conda, asked.Continue = nil, "", 0
+	asked.Software, asked.Continue = job.Software{}, 0
 
 	plan := &Plan{Array: asked.Array}
 	if limit := p.Dialect.RoundUp(asked.Time); limit != asked.Time {

@@ -14,7 +14,7 @@ type Interface struct{ Name, Address string }
 
 // Ask is a question to a node, before the first Start.
 type Ask struct {
-	Stage  bool   // copy the common inputs in, and nothing else
+	Stage  bool   // make the software ready and copy the common inputs in, and nothing else
 	Ports  int    // to set aside
 	Beacon bool   // listen on one more, until the first Start, and say the group's id to whoever connects
 	Reach  string // the address and port of a beacon to connect to, or ""

@@ -11,6 +11,7 @@ import (
 	"berth/internal/bind"
 	"berth/internal/probe"
 	"berth/internal/proc"
+	"berth/internal/softenv"
 )
 
 // Guest is a member that another launcher starts, through berth exec. That calls at a socket of its node's agent,
@@ -31,7 +32,8 @@ type Welcome struct {
 	// Defaults are the job's variables, which not every launcher carries, and Env overrules what the launcher has set.
 	Defaults, Env []string
 	// Settled is true if Env lists the job's GPUs on this node, so that the launcher's word on them counts for nothing.
-	Settled bool
+	Settled   bool
+	Container *softenv.Container // or nil
 }
 
 // Report is what a guest tells its agent.

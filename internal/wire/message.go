@@ -16,11 +16,13 @@ import (
 	"berth/internal/output"
 	"berth/internal/probe"
 	"berth/internal/proc"
+	"berth/internal/softenv"
+	"berth/internal/softenv/envpack"
 	"berth/internal/stage"
 )
 
 // Version changes with the messages, so that a different berth on some node is noticed.
-const Version = 4
+const Version = 5
 
 // Message has exactly one field set.
 type Message struct {
@@ -80,11 +82,21 @@ type Setup struct {
 	// may end, even with status 0, just before its agent learns why.
 	Settle  time.Duration
 	Scratch *Scratch // or nil
-	Vigil   Vigil
-	Nodes   int    // in the run
-	Live    bool   // somebody is watching
-	Group   *Group // or nil
+	Software
+	Vigil Vigil
+	Nodes int    // in the run
+	Live  bool   // somebody is watching
+	Group *Group // or nil
 }
+
+// Software is what has to be done on each node, or around each process. Either may be nil.
+type Software struct {
+	Pack      *envpack.Pack
+	Container *softenv.Container
+}
+
+// Any reports whether there is something to do.
+func (s Software) Any() bool { return s != Software{} }
 
 // Ready says what a node has.
 type Ready struct {

@@ -218,7 +218,7 @@ func native(u *user) {
 }
 
 func setUp(u *user) {
-	id := u.shell("echo yes >ran", "--module", "no-such-module/1.0")
+	id := u.shell("echo yes >ran", "--module", "no-such-module/1.0", "--force")
 	u.ends(id, "failed", 1)
 	u.holds("the log", u.must(0, "logs", id), "set-up failed at: module load no-such-module/1.0")
 	u.equal("what ran", u.read("ran"), "")

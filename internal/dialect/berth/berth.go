@@ -24,7 +24,7 @@ var Dialect = &dialect.Dialect{
 }
 
 // Options are all that there are. Only exclusive takes no value.
-var Options = strings.Fields("nodes gpus gpus-per-node cpus mem gpu-type scratch-size exclusive time queue qos account name array after module conda container continue output native")
+var Options = strings.Fields("nodes gpus gpus-per-node cpus mem gpu-type scratch-size exclusive time queue qos account name array after module-path module conda venv layer env-pack container continue output native")
 
 var schedulers = []string{"slurm", "pbs", "lsf"}
 
@@ -58,7 +58,7 @@ func ReadFlags(flags [][2]string) (job.Request, error) {
 
 func settle(h *dialect.Header, directives bool) {
 	for _, o := range h.Resolve(func(name string) dialect.Repeat {
-		if name == "module" || name == "after" || name == "native" {
+		if name == job.ModuleOption || name == job.ModulePathOption || name == "after" || name == "native" {
 			return dialect.AllCount
 		}
 		return dialect.LastCounts
@@ -169,24 +169,29 @@ func apply(h *dialect.Header, o *dialect.Option) {
 		if r.Native = append(r.Native, n); !strings.HasPrefix(n.Text, "-") || strings.HasSuffix(n.Text, `\`) {
 			h.Refuse(o, "bad-value", "an option of the scheduler, as in --native=--constraint=a100 or --native 'pbs:-l site=x'")
 		}
-	case "module":
-		r.Modules = append(r.Modules, text)
-	default:
+	case "name", "account", "qos", "gpu-type", "output":
 		*texts(r)[o.Name] = text
+	default:
+		r.Set(o.Name, text)
 	}
 }
 
 func texts(r *job.Request) map[string]*string {
-	return map[string]*string{"name": &r.Name, "account": &r.Account, "qos": &r.QOS, "gpu-type": &r.GPUType, "conda": &r.Conda, "container": &r.Container, "output": &r.Output}
+	return map[string]*string{"name": &r.Name, "account": &r.Account, "qos": &r.QOS, "gpu-type": &r.GPUType, "output": &r.Output}
 }
 
 func write(r job.Request, _ dialect.Facts) dialect.Written {
 	w := dialect.Begin(keyword)
+	give := func(option, text string) {
+		if strings.HasPrefix(text, "-") {
+			w.Text(dialect.Field(option), "--"+option+"=", text)
+		} else {
+			w.Text(dialect.Field(option), "--"+option+" ", text)
+		}
+	}
 	for _, option := range Options {
-		if text := texts(&r)[option]; text != nil && strings.HasPrefix(*text, "-") {
-			w.Text(dialect.Field(option), "--"+option+"=", *text)
-		} else if text != nil {
-			w.Text(dialect.Field(option), "--"+option+" ", *text)
+		if text := texts(&r)[option]; text != nil {
+			give(option, *text)
 		}
 	}
 	w.Text(dialect.Queue, "--queue ", strings.Join(r.Queues, ","))
@@ -204,8 +209,8 @@ func write(r job.Request, _ dialect.Facts) dialect.Written {
 			w.Lose(dialect.After, "a job can wait only for another to succeed")
 		}
 	}
-	for _, module := range r.Modules {
-		w.Text("module", "--module ", module)
+	for option, value := range r.Software.Options {
+		give(option, value)
 	}
 	if r.Continue > 0 {
 		w.Add("--continue %d", r.Continue)

@@ -11,7 +11,7 @@ var porting = dialect.Porting{
 	Topics: map[dialect.Field]string{
 		dialect.Name: "name", dialect.Account: "account", dialect.Queue: "queue", dialect.QOS: "qos", dialect.Nodes: "nodes", dialect.Tasks: "cpus", dialect.CPUs: "cpus",
 		dialect.GPUs: "gpus gpus-per-node gpu-type", dialect.Mem: "mem", dialect.Scratch: "scratch-size", dialect.Exclusive: "exclusive", dialect.Time: "time",
-		dialect.Array: "array", dialect.After: "after", dialect.Output: "output", dialect.SetUp: "module conda container continue",
+		dialect.Array: "array", dialect.After: "after", dialect.Output: "output", dialect.SetUp: strings.Join(job.SoftwareOptions, " ") + " continue",
 	},
 	Understand: understand, Show: []string{"berth status"}, Cancel: []string{"berth cancel"},
 	OwnID: `"$(berth info job-id)"`, Arguments: true, Express: express, Value: value, Hosts: func(dialect.Shape) string { return "berth info hosts" },

@@ -1,0 +1,206 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"berth/internal/diag"
+	"berth/internal/job"
+	"berth/internal/proc"
+	"berth/internal/sched"
+	"berth/internal/site"
+	"berth/internal/softenv"
+	"berth/internal/softenv/envpack"
+	"berth/internal/softenv/layer"
+	"berth/internal/softenv/trial"
+	"berth/internal/wire"
+)
+
+func softwareUsage(option string) string {
+	return map[string]string{
+		job.ModulePathOption: "look for modules in `DIR` too; may be repeated",
+		job.ModuleOption:     "load the module with this `NAME` first; may be repeated",
+		job.CondaOption:      "activate the conda environment with this `NAME` or path",
+		job.VenvOption:       "activate the Python venv in `DIR`",
+		job.LayerOption:      "use the layer of berth env add with this `NAME` or path, on top of its base",
+		job.PackOption:       "unpack a `FILE` of berth env pack on each node's scratch, and run from there",
+		job.ContainerOption:  "run each task or rank in an `IMAGE` of Apptainer's or Singularity's",
+	}[option]
+}
+
+// softwareFlags adds them all but the options given.
+func softwareFlags(flags *pflag.FlagSet, s *job.Software, but ...string) {
+	for _, option := range job.SoftwareOptions {
+		if !slices.Contains(but, option) {
+			flags.Var(&repeated{parse: func(text string) error {
+				if s.Set(option, text); text == "" {
+					return errors.New("it names nothing")
+				}
+				return nil
+			}}, option, softwareUsage(option))
+		}
+	}
+}
+
+// absolute also takes the ~ that no shell has seen.
+func (a *app) absolute(path string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		return filepath.Join(a.env.Get("HOME"), rest)
+	} else if path != "" && !strings.Contains(path, "://") {
+		path, _ = filepath.Abs(path) // with no working folder it is not found
+	}
+	return path
+}
+
+// anchored is software that means the same in any folder.
+func (a *app) anchored(s job.Software) job.Software {
+	s.ModulePaths = slices.Clone(s.ModulePaths)
+	paths := []*string{&s.Venv, &s.Pack, &s.Container}
+	for i := range s.ModulePaths {
+		paths = append(paths, &s.ModulePaths[i])
+	}
+	for _, nameOrPath := range []*string{&s.Conda, &s.Layer} {
+		if strings.Contains(*nameOrPath, "/") {
+			paths = append(paths, nameOrPath)
+		}
+	}
+	for _, path := range paths {
+		*path = a.absolute(*path)
+	}
+	return s
+}
+
+// locate finds the parts of some software, and adds the base that a layer lies on.
+func (a *app) locate(asked job.Software, p *site.Profile) (s softenv.SetUp, _ *softenv.Trouble) {
+	asked = a.anchored(asked)
+	var base job.Software
+	if asked.Layer != "" {
+		l, err := layer.ShelfOf(a.env).Find(asked.Layer)
+		if err != nil {
+			return s, &softenv.Trouble{Option: job.LayerOption, Value: asked.Layer, Err: err}
+		}
+		base, asked.Layer, s.Packages = l.Base, l.Contents(), filepath.Join(l.Contents(), l.Packages)
+	}
+	if asked.Pack != "" {
+		if t := trial.Absent(job.PackOption, asked.Pack, "pack"); t != nil {
+			return s, t
+		}
+		pack, err := envpack.Open(asked.Pack)
+		if err != nil {
+			return s, &softenv.Trouble{Option: job.PackOption, Value: asked.Pack, Err: err}
+		}
+		if base = base.With(pack.Base); pack.Kind != envpack.Layer { // and so stands for the layer's own
+			base.Conda, base.Venv = "", ""
+		}
+	}
+	// A module that is named again, perhaps in another version, takes the place of the base's.
+	base.Modules = slices.DeleteFunc(base.Modules, func(module string) bool {
+		return slices.ContainsFunc(asked.Modules, func(again string) bool {
+			return again == module || filepath.Dir(again) == filepath.Dir(module) && strings.Contains(again, "/")
+		})
+	})
+	s.Software, s.Finders = base.With(asked), a.env
+	for _, path := range cmp.Or(p, &site.Profile{}).ModulePaths {
+		// A folder may belong to a project that not everyone is in, so on the site it is used only if it has the module.
+		has := func(module string) bool { return exists(filepath.Join(path, strings.Split(module, "/")[0])) }
+		if len(s.Modules) > 0 && (slices.ContainsFunc(s.Modules, has) || !exists("/"+strings.Split(path+"/", "/")[1])) {
+			s.SitePaths = append(s.SitePaths, path)
+		}
+	}
+	if s.Conda != "" {
+		s.CondaProgram = cmp.Or(a.env.Get("CONDA_EXE"), a.env.Get("MAMBA_EXE"), proc.Which(a.env, "conda"), proc.Which(a.env, "mamba"), proc.Which(a.env, "micromamba"))
+	}
+	return s, nil
+}
+
+// setUp gives berth the variables of a shell in which the software has been set up, and returns what is left to do on each
+// node. A job's script may have left that, too.
+func (a *app) setUp(ctx context.Context, asked job.Software, p *site.Profile) (left wire.Software, err error) {
+	if asked.Asked() {
+		s, trouble := a.locate(asked, p)
+		if trouble != nil {
+			return left, trouble
+		}
+		env, remarks, err := trial.Apply(ctx, a.env, s)
+		if err != nil {
+			return left, err
+		}
+		for line := range strings.Lines(remarks) {
+			if line = strings.TrimSpace(line); line != "" {
+				a.Say("%s", line)
+			}
+		}
+		a.env = env
+	}
+	if left.Container, err = a.container(p); err != nil {
+		return left, err
+	}
+	if path := a.env.Get(softenv.PackVariable); path != "" {
+		if left.Pack, err = envpack.Open(path); err == nil {
+			a.env = left.Pack.Activate(a.env)
+		}
+	}
+	return left, err
+}
+
+// container is the one that has been set up, or nil.
+func (a *app) container(p *site.Profile) (*softenv.Container, error) {
+	image := a.env.Get(softenv.ContainerVariable)
+	if image == "" {
+		return nil, nil
+	}
+	c, trouble := trial.FindContainer(a.env, a.absolute(image))
+	if trouble != nil {
+		return nil, trouble
+	}
+	dir, err := os.Getwd()
+	if err != nil {
+		return nil, fmt.Errorf("cannot tell which folder this is: %w", diag.Cause(err))
+	}
+	c.Folders, c.Places = []string{dir}, scratchPlaces(p)
+	return c, nil
+}
+
+// scratchPlaces may hold variables, and are tried in turn.
+func scratchPlaces(p *site.Profile) []string {
+	return slices.Compact([]string{cmp.Or(p, &site.Profile{}).Scratch, "$PBS_JOBFS", "$SLURM_TMPDIR", "$TMPDIR", "/tmp"})
+}
+
+// isAt reports whether this machine's software says anything of a site's. It does not if the site was only named.
+func (a *app) isAt(p *site.Profile) bool {
+	if named, _, _ := a.chosenSite(); named == "" || p == nil { // the configuration has been read
+		return true
+	}
+	scheduler, known := a.schedulerNamed(p.Scheduler)
+	return !known || scheduler.Name() == localName || scheduler.Presence() != sched.Absent
+}
+
+// confirmer answers for berth check, which may ask the same of many scripts.
+func (a *app) confirmer(ctx context.Context, p *site.Profile) func(job.Software) *softenv.Trouble {
+	known := map[string]*softenv.Trouble{}
+	return func(asked job.Software) *softenv.Trouble {
+		key := strings.Join(asked.Flags(), "\x00")
+		t, done := known[key]
+		if !done && a.isAt(p) {
+			var s softenv.SetUp
+			if s, t = a.locate(asked, p); t == nil {
+				t = trial.Confirm(ctx, a.env, s, false)
+			}
+			for option, value := range asked.Options { // as the script spells it
+				if t != nil && option == t.Option && a.absolute(value) == t.Value {
+					t.Value = value
+				}
+			}
+			known[key] = t
+		}
+		return t
+	}
+}
