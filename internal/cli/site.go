@@ -135,7 +135,7 @@ func (a *app) priceStorage(p *site.Profile, size job.Size, held time.Duration) e
 	var rows [][]string
 	var list []map[string]any
 	for _, s := range p.Storage {
-		amount := site.Cents(float64(size) / float64(job.TiB) * held.Hours() * s.Rate)
+		amount := site.Cents(s.Cost(size, held))
 		rows, list = append(rows, []string{s.Name, amount + " " + s.Unit}), append(list, map[string]any{"name": s.Name, "amount": json.Number(amount), "unit": s.Unit})
 	}
 	if a.json {

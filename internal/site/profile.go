@@ -168,6 +168,8 @@ type Storage struct {
 	Name string  `toml:"name"`
 	Rate float64 `toml:"rate"`
 	Unit string  `toml:"unit"`
+	// Paths are the folders that are on it.
+	Paths []string `toml:"paths,omitempty"`
 }
 
 // Note is something worth knowing that berth does not act on.

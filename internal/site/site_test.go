@@ -72,6 +72,7 @@ func TestBadProfiles(t *testing.T) {
 		"[[queue]]\nname = 'q'\nnodes = ['big']": `x.toml:3: a node of q is "big"`,
 		"[[queue]]\nname = 'q'\nnodes = ['']":    `a node of q is ""`,
 		"name = 'r'\n[[rule]]\nmessage = 'oops'": "x.toml:3: a [[rule]] needs id, when and message",
+		"[[storage]]\npaths = ['work']":          `x.toml:2: "work" in paths must start with /`,
 		"price = 'hours'":                        "x.toml:1: a price needs a unit",
 
 		"[[rule]]\nid = 'r'\nwhen = 'true'\nmessage = 'm'\nqueues = ['typo']": `x.toml:5: a queue of rule r is "typo"`,

@@ -51,6 +51,13 @@ func (p *Profile) complete() *flaw {
 			return &flaw{errors.New("a [[mount]] needs path, option and name"), "[[mount]]"}
 		}
 	}
+	for _, s := range p.Storage {
+		for _, path := range s.Paths {
+			if !strings.HasPrefix(path, "/") || strings.ContainsAny(path, "*?") {
+				return &flaw{fmt.Errorf("%q in paths must start with / and have no wildcard", path), cmp.Or(path, "paths")}
+			}
+		}
+	}
 	priced := p.Price != nil
 	for _, q := range slices.Concat(p.Queues, p.QOS) {
 		found, priced = cmp.Or(found, q.vet(), vetNames("forbidden", q.Forbidden...), oneOf("allocation", q.Allocation, Whole, Shared)), priced || q.Price != nil && q.Unit == ""
