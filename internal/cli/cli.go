@@ -86,7 +86,7 @@ checks, prices and converts batch scripts.`,
 	root.PersistentFlags().StringVar(&a.site, "site", "", "use the profile of the cluster with this `NAME`, or in this file, or none, in place of the one recognised")
 	root.AddCommand(a.runCommand(), a.launchCommand(), a.execCommand(), a.infoCommand(), a.checkCommand(), a.convertCommand(), a.submitCommand(), a.shellCommand(),
 		a.statusCommand(), a.logsCommand(), a.waitCommand(), a.cancelCommand(), a.connectCommand(), a.reportCommand(),
-		a.siteCommand(), a.topoCommand(), a.bindCommand(), a.maskCommand(),
+		a.siteCommand(), a.topoCommand(), a.bindCommand(), a.maskCommand(), a.filesCommand(),
 		a.agentCommand(), a.jobCommand(), a.localRunnerCommand())
 	return root
 }
