@@ -56,7 +56,7 @@ func run() error {
 	if err := b.writeMachines(); err != nil {
 		return err
 	}
-	for _, part := range []func() error{b.overhead, b.fullness, b.memory, b.exec, b.check, b.sampling, b.largeReport, b.files, b.cluster} {
+	for _, part := range []func() error{b.overhead, b.fullness, b.memory, b.exec, b.check, b.sampling, b.largeReport, b.files, b.packs, b.cluster} {
 		if err := part(); err != nil {
 			return err
 		}

@@ -53,5 +53,6 @@ func Requests(t *rapid.T) (r job.Request) {
 		r.After = append(r.After, job.Dependency{On: rapid.SampledFrom([]job.Outcome{job.Started, job.Succeeded, job.Failed, job.Ended}).Draw(t, "on"), Job: fmt.Sprint(100 + i)})
 	}
 	r.Modules = strings.Fields(text("modules", word+`/[0-9]\.[0-9]`))
+	r.Venv, r.Pack = text("venv", word), text("pack", word)
 	return r
 }
