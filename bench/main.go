@@ -36,21 +36,22 @@ func main() {
 }
 
 func run() error {
-	bin, err := filepath.Abs("bin")
+	built, err := filepath.Abs("bin/berth")
 	if err != nil {
 		return err
-	}
-	for name, value := range map[string]string{"PATH": bin + ":" + os.Getenv("PATH"), "BERTH_SCHEDULER": "local"} {
-		if err := os.Setenv(name, value); err != nil {
-			return err
-		}
 	}
 	b := &bench{}
 	if b.dir, err = os.MkdirTemp("", "berth-bench-"); err != nil {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(b.dir) }()
-	if _, err := b.shell(`yes /bin/true | head -5000 >true.txt; yes 'sleep 0.1' | head -400 >sleep.txt`); err != nil {
+	for name, value := range map[string]string{"PATH": b.dir + "/bin:" + os.Getenv("PATH"), "BERTH_SCHEDULER": "local", "BUILT": built} {
+		if err := os.Setenv(name, value); err != nil {
+			return err
+		}
+	}
+	// A copy is measured, as users run one. The linker's own file starts about a millisecond slower while it is in the kernel's cache.
+	if _, err := b.shell(`mkdir bin; cp "$BUILT" bin; yes /bin/true | head -5000 >true.txt; yes 'sleep 0.1' | head -400 >sleep.txt`); err != nil {
 		return err
 	}
 	if err := b.writeMachines(); err != nil {

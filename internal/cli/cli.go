@@ -45,7 +45,7 @@ func Main() int {
 	env := environ.Current()
 	a := &app{Console: ui.NewConsole(os.Stdout, os.Stderr, env), program: os.Args[0], stdin: os.Stdin, env: env}
 	a.config = sync.OnceValues(func() (config, error) { return loadConfig(a.configPath()) })
-	err := a.root().Execute()
+	err := a.root(os.Args[1:]).Execute()
 	if code, ok := errors.AsType[exitCode](err); ok || err == nil {
 		return int(code)
 	}
@@ -53,7 +53,7 @@ func Main() int {
 	return int(exitUsage)
 }
 
-func (a *app) root() *cobra.Command {
+func (a *app) root(args []string) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "berth",
 		Short: "Run GPU work on a cluster or a workstation",
@@ -76,7 +76,10 @@ checks, prices and converts batch scripts.`,
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "put only JSON on standard output")
 	root.PersistentFlags().StringVar(&a.scheduler, "scheduler", "", "use `NAME` (slurm, pbs, lsf or local) in place of the one detected")
 	root.PersistentFlags().StringVar(&a.site, "site", "", "use the profile of the cluster with this `NAME`, or in this file, or none, in place of the one recognised")
-	root.AddCommand(a.runCommand(), a.launchCommand(), a.execCommand(), a.infoCommand(), a.checkCommand(), a.convertCommand(), a.submitCommand(), a.shellCommand(),
+	if root.AddCommand(a.execCommand()); len(args) > 0 && args[0] == "exec" { // every rank would pay for building the rest
+		return root
+	}
+	root.AddCommand(a.runCommand(), a.launchCommand(), a.infoCommand(), a.checkCommand(), a.convertCommand(), a.submitCommand(), a.shellCommand(),
 		a.statusCommand(), a.logsCommand(), a.waitCommand(), a.cancelCommand(), a.connectCommand(), a.reportCommand(),
 		a.envCommand(), a.filesCommand(), a.siteCommand(), a.topoCommand(), a.bindCommand(), a.maskCommand(),
 		a.agentCommand(), a.jobCommand(), a.localRunnerCommand())
