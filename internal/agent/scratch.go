@@ -191,8 +191,16 @@ func (a *agent) moveOut(p *process) {
 	}
 }
 
-// clearScratch removes what this agent has made on its node.
+// clearScratch removes what this agent has made on its node. With many files that takes long, and the coordinator is asked to wait.
 func (a *agent) clearScratch() {
+	const most = 5 * time.Minute // the disk may hang
+	ctx, cleared := context.WithTimeout(context.Background(), most)
+	defer cleared()
+	go func() {
+		for time.Sleep(wire.ClearingBeat); ctx.Err() == nil; time.Sleep(wire.ClearingBeat) {
+			a.conn.Send(wire.Message{Clearing: true})
+		}
+	}()
 	for _, dir := range a.made {
 		for _, fault := range stage.Rescue(dir) {
 			a.warn(fault.Error())

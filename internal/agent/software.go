@@ -22,7 +22,8 @@ func (a *agent) expectSoftware(s *wire.Setup, scratch string, room stage.Room) {
 		bequeath(s.Pack.Link)
 	}
 	env := a.node.env
-	if a.container = s.Container.On(env, a.made...); a.mps != nil {
+	a.container = s.Container.On(env, a.made...)
+	if a.mps != nil {
 		a.container = a.container.On(env, a.mps.dir)
 	}
 	a.equip = sync.OnceValues(func() (added environ.Env, err error) {

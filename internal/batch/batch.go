@@ -30,7 +30,9 @@ type Job struct {
 	Grace time.Duration
 	// Before is what the job before a continuation has left it, or nil.
 	Before *ledger.Sequel
-	Say    func(format string, args ...any)
+	// Enclose returns the command and its variables in the job's container or pack. It may be nil.
+	Enclose func(argv []string) ([]string, environ.Env, error)
+	Say     func(format string, args ...any)
 }
 
 const (
@@ -57,6 +59,17 @@ func (j Job) Run(argv []string) (int, error) {
 		return j.passOn(*j.Before), nil
 	}
 	limit := j.begin()
+	if j.Enclose != nil {
+		var err error
+		if argv, j.Env, err = j.Enclose(argv); err != nil && len(signals) > 0 {
+			stop := (<-signals).(syscall.Signal)
+			j.stopped(stop, limit)
+			return 128 + int(stop), nil
+		} else if err != nil {
+			j.Say("the job's set-up failed: %v", err)
+			return j.End(1), nil
+		}
+	}
 	supervisor, err := proc.NewSupervisor()
 	if err != nil {
 		return 0, err
@@ -129,8 +142,7 @@ func (j Job) start(supervisor *proc.Supervisor, argv []string, limit time.Time) 
 		return nil, err
 	}
 	defer null.Close()
-	// The shell finds the program, says why if it cannot, and runs a script that has no #!.
-	argv = append([]string{"/bin/bash", "-c", `exec -- "$@"`, "berth"}, argv...)
+	argv = proc.ByShell(argv)
 	return supervisor.Start(proc.Command{Path: argv[0], Argv: argv, Env: env, Files: []uintptr{null.Fd(), 1, 2}, Attached: true})
 }
 

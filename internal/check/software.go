@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"berth/internal/job"
 	"berth/internal/lazy"
 	"berth/internal/script"
+	"berth/internal/shell"
 )
 
 // checkSoftware holds what a script sets up against this machine. Of the script's own lines it is never sure, as nodes may
@@ -22,7 +24,7 @@ func (in *inspection) checkSoftware(body *script.Body) {
 	for _, l := range lines {
 		asked.Set(l.option, l.value)
 	}
-	if !asked.Asked() {
+	if !asked.HasSoftware() {
 		return
 	}
 	t := in.Confirm(asked)
@@ -41,7 +43,8 @@ func (in *inspection) checkSoftware(body *script.Body) {
 			}
 		}
 	}
-	in.Add(severity, "missing-software", at, "%v", t).Hint("%s", strings.Join(diag.Hints(t), "; "))
+	in.Add(severity, "missing-software", at, "%v", t).
+		Hint("%s", cmp.Or(strings.Join(diag.Hints(t), "; "), "correct it, or make it before the job starts"))
 }
 
 type setUpLine struct {
@@ -78,6 +81,11 @@ func openingSetUp(body *script.Body) (lines []setUpLine) {
 		case c.Is("module use"):
 			understood = add(job.ModulePathOption, args[1:]...)
 		case c.Is("module list", "module purge", "module reset", "ml purge", "set") || c.Captured:
+		case c.Is("berth run", "berth launch"):
+			for _, l := range givenTo(c) {
+				understood = understood && add(l.option, script.Word{Span: l.Span, Text: l.value})
+			}
+			return lines
 		case c.Is(conda...):
 			add(job.CondaOption, args[1:]...)
 			return lines
@@ -94,4 +102,37 @@ func openingSetUp(body *script.Body) (lines []setUpLine) {
 		}
 	}
 	return lines
+}
+
+// givenTo reads the flags for software of a berth command, up to one whose value is not known.
+func givenTo(c *script.Command) (lines []setUpLine) {
+	// With no --, the flags of launch cannot be told from its program's.
+	if !c.Is("berth run") && (!c.Is("berth launch") || !slices.ContainsFunc(c.Words, func(w script.Word) bool { return w.Text == "--" })) {
+		return nil
+	}
+	for i := 0; i < len(c.Words) && c.Words[i].Text != "--"; i++ {
+		word := c.Words[i]
+		option, value, attached := strings.Cut(strings.TrimPrefix(word.Text, "--"), "=")
+		if !strings.HasPrefix(word.Text, "--") || !slices.Contains(job.SoftwareOptions, option) {
+			continue
+		}
+		if !attached && i+1 < len(c.Words) {
+			word, value = c.Words[i+1], c.Words[i+1].Text
+		}
+		if word.Open {
+			break
+		}
+		lines = append(lines, setUpLine{word.Span, option, value})
+	}
+	return lines
+}
+
+// SoftwareOf is what a command asks for, if it is berth run or berth launch.
+func SoftwareOf(argv []string) (s job.Software) {
+	for _, c := range script.New("", shell.Join(argv)).Body().Commands {
+		for _, l := range givenTo(c) {
+			s.Set(l.option, l.value)
+		}
+	}
+	return s
 }

@@ -67,7 +67,7 @@ Lists those with NAME in their name, hidden ones and those in the site's other f
 			return err
 		},
 	}
-	softwareFlags(cmd.Flags(), &asked, job.SoftwareOptions[2:]...)
+	softwareFlags(cmd.Flags(), &asked, job.CondaOption, job.VenvOption, job.LayerOption, job.PackOption, job.ContainerOption)
 	return cmd
 }
 
@@ -98,10 +98,10 @@ where flags say what to set up. Exits 1 if there are none.`,
 		Args: cobra.MaximumNArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			others := asked
-			if others.ModulePaths = nil; len(args) == 2 || len(args) == 1 && !others.Asked() {
+			if others.ModulePaths = nil; len(args) == 2 || len(args) == 1 && !others.HasSoftware() {
 				asked.Set(kindOf(args[0]), args[0])
 				args = args[1:]
-			} else if !others.Asked() {
+			} else if !others.HasSoftware() {
 				return diag.Errorf("name a module or an environment").Hint("berth env modules lists the modules")
 			}
 			python, err := a.python(cmd.Context(), asked)

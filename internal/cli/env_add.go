@@ -22,7 +22,7 @@ type adding struct {
 	*app
 	base         job.Software
 	name, prefix string
-	layer.Addition
+	add          layer.Addition
 }
 
 func (a *app) envAddCommand() *cobra.Command {
@@ -37,7 +37,7 @@ func (a *app) envAddCommand() *cobra.Command {
 Installs them in turn with pip, from source where there is any, and upgrades nothing that the module or environment gives.
 If one fails, the layer stays as it was, and berth exits 1.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if d.Packages = args; len(args) == 0 {
+			if d.add.Packages = append(d.add.Packages, args...); len(d.add.Packages) == 0 {
 				return diag.Errorf("there is no package to add").Hint("name some as pip would take them, as in: berth env add --module python numba")
 			}
 			return d.run(cmd)
@@ -48,8 +48,12 @@ If one fails, the layer stays as it was, and berth exits 1.`,
 	softwareFlags(flags, &d.base, job.LayerOption, job.PackOption)
 	flags.StringVar(&d.name, job.LayerOption, "", "make or add to the layer with this `NAME` or path (default after the module)")
 	flags.StringVar(&d.prefix, "prefix", "", "keep a new layer in `DIR`, such as one on project storage (default ~/.local/share/berth/layers)")
-	flags.Var(listFlag(&d.Wheels), "wheel", "take the wheel of the package with this `NAME`, or of all, and do not build it; may be repeated")
-	flags.Var(listFlag(&d.PipArgs), "pip-arg", "add a `WORD` to pip install, as in --pip-arg=--no-index; may be repeated")
+	flags.VarP(&repeated{parse: func(file string) error {
+		d.add.Packages = append(d.add.Packages, layer.ListPrefix+file)
+		return nil
+	}}, "requirement", "r", "first install what a `FILE` of pip's lists; may be repeated")
+	flags.Var(listFlag(&d.add.Wheels), "wheel", "take the wheel of the package with this `NAME`, or of all, and do not build it; may be repeated")
+	flags.Var(listFlag(&d.add.PipArgs), "pip-arg", "add a `WORD` to pip install, as in --pip-arg=--no-index; may be repeated")
 	return cmd
 }
 
@@ -60,32 +64,38 @@ func (d *adding) run(cmd *cobra.Command) (err error) {
 	if err := d.choose(shelf); err != nil {
 		return err
 	}
-	if d.Python, err = d.python(ctx, d.Layer.Base); err != nil {
+	if d.add.Python, err = d.python(ctx, d.add.Layer.Base); err != nil {
 		return err
 	}
-	d.Addition.Say = d.Console.Say
-	added, err := d.Run(ctx)
+	d.add.Layer.Pin(d.env)
+	verb := "making"
+	if layer.Is(d.add.Layer.Dir) {
+		verb = "adding to"
+	}
+	d.Say("%s the layer %s on %s", verb, d.name, cmp.Or(shell.Join(d.add.Layer.Base.Arguments()), "whichever python3 is on PATH"))
+	d.add.Say = d.Say
+	added, err := d.add.Run(ctx)
 	if failed, ok := errors.AsType[*layer.PipError](err); ok || err != nil && ctx.Err() != nil {
 		if ok {
 			d.quote(failed.Output)
 		}
 		d.Error(err)
-		d.Console.Say("the layer %s is as it was", d.name)
+		d.Say("the layer %s is as it was", d.name)
 		return exitFailed
 	} else if err != nil {
 		return err
 	}
 	if !strings.Contains(d.name, "/") {
-		if err := shelf.Register(d.name, d.Layer.Dir); err != nil {
+		if err := shelf.Register(d.name, d.add.Layer.Dir); err != nil {
 			d.Warn(fmt.Sprintf("the layer goes only by its path, as its name cannot be noted in %s: %v", shelf, errors.Unwrap(err)))
-			d.name = d.Layer.Dir
+			d.name = d.add.Layer.Dir
 		}
 	}
 	d.warnAll(added.Warnings)
 	if d.json {
-		return d.JSON(map[string]any{"layer": d.name, "dir": d.Layer.Dir, "installed": added.Packages, "prebuilt_libraries": added.Libraries})
+		return d.JSON(map[string]any{"layer": d.name, "dir": d.add.Layer.Dir, "installed": added.Packages, "prebuilt_libraries": added.Libraries})
 	}
-	defer d.Console.Say("the layer is in %s; use it with --layer %s", d.Layer.Dir, shell.Quote(d.name))
+	defer d.Say("the layer is in %s; use it with --layer %s", d.add.Layer.Dir, shell.Quote(d.name))
 	return d.Added(added)
 }
 
@@ -93,11 +103,7 @@ func (d *adding) run(cmd *cobra.Command) (err error) {
 func (d *adding) choose(shelf layer.Shelf) (err error) {
 	base := d.anchored(d.base)
 	if d.name == "" {
-		top := strings.TrimPrefix(filepath.Base("/"+cmp.Or(base.Venv, base.Conda)), "/")
-		if top == "" && base.Modules != nil {
-			top = strings.ReplaceAll(base.Modules[len(base.Modules)-1], "/", "-")
-		}
-		d.name = submit.FileName(cmp.Or(top, strings.TrimPrefix(filepath.Base("/"+base.Container), "/"), "default"))
+		d.name = nameAfter(base)
 	}
 	dir := d.absolute(shelf.Place(d.name))
 	switch there := filepath.Join(d.absolute(d.prefix), d.name); {
@@ -111,14 +117,29 @@ func (d *adding) choose(shelf layer.Shelf) (err error) {
 	default:
 		dir = there
 	}
-	if d.Layer = (&layer.Layer{Dir: dir, Base: base}); !layer.Is(dir) {
+	if !layer.Is(dir) {
+		d.add.Layer = &layer.Layer{Dir: dir, Base: base}
+		if near := diag.Nearest(d.name, shelf.Names()); near != "" && !base.HasSoftware() {
+			return diag.Errorf("there is no layer %s, and no software to make one on", d.name).Hint("did you mean %s?", near)
+		}
 		return nil
 	}
-	if d.Layer, err = layer.Open(dir); err == nil && base.Asked() && !slices.Equal(base.Flags(), d.Layer.Base.Flags()) {
-		return diag.Errorf("the layer %s lies on other software: %s", d.name, cmp.Or(shell.Join(d.Layer.Base.Flags()), "none")).
+	if d.add.Layer, err = layer.Open(dir); err != nil {
+		return err
+	}
+	if was := d.add.Layer.Base; !d.add.Layer.Extend(base) {
+		return diag.Errorf("the layer %s lies on other software: %s", d.name, cmp.Or(shell.Join(was.Arguments()), "none")).
 			Hint("give only --layer to add to it, or another name for a new one")
 	}
-	return err
+	return nil
+}
+
+func nameAfter(base job.Software) string {
+	name := strings.ReplaceAll(strings.Join(base.Modules, "+"), "/", "-")
+	if path := cmp.Or(base.Venv, base.Conda, base.Container); path != "" {
+		name = filepath.Base(path)
+	}
+	return submit.FileName(cmp.Or(name, "default"))
 }
 
 // quote shows the end of what pip has said.

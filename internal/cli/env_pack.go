@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -41,7 +40,9 @@ file system for thousands of small ones. DIR may be a layer's name.`,
 					a.Say("packed %d%% of the files", 100*done/all)
 				}
 			})
-			if err != nil {
+			if err != nil && !exists(dir) {
+				return diag.Errorf("%w", err).Hint("give the environment's folder; conda env list shows those of conda's")
+			} else if err != nil {
 				return err
 			}
 			return a.describePack(made, out)
@@ -59,9 +60,9 @@ func (a *app) describePack(m *envpack.Made, out string) error {
 		a.Warn(fmt.Sprintf("%s will still name %s, as that path is too short to be replaced in a binary", diag.List(m.Stuck, 3), m.From))
 	}
 	if a.json {
-		return a.JSON(map[string]any{"file": out, "kind": strings.Fields(string(m.Kind))[0], "files": m.Files, "bytes": m.Size, "unpacked_bytes": m.Bytes})
+		return a.JSON(map[string]any{"file": out, "kind": m.Kind, "files": m.Files, "bytes": m.Size, "unpacked_bytes": m.Bytes})
 	}
-	a.Say("packed the %s: %s in %s, which need %s of scratch", m.Kind, diag.Count(m.Files, "file"), job.Size(m.Size), job.Size(m.Bytes))
+	a.Say("packed %s in %s, which need %s of scratch", diag.Count(m.Files, "file"), job.Size(m.Size), job.Size(m.Bytes))
 	if m.Python != "" {
 		a.Say("its Python, %s, stays outside", m.Python)
 	}

@@ -20,8 +20,7 @@ import (
 )
 
 func (a *app) envRunCommand() *cobra.Command {
-	var asked job.Software
-	var scratch string
+	e := &enclosure{app: a}
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- COMMAND...",
 		Short: "Run one command here, in the software that a job would have",
@@ -33,52 +32,71 @@ Ends with the command's exit code.`,
 			if len(argv) == 0 {
 				return diag.Errorf("there is no command to run").Hint("write it after --, as in: berth env run --module python -- python3 --version")
 			}
-			return a.runIn(cmd.Context(), asked, scratch, argv)
+			defer e.clear()
+			argv, err := e.around(cmd.Context(), argv)
+			switch {
+			case err != nil:
+				return err
+			case e.made == nil:
+				return proc.Exec(proc.ByShell(argv), a.env)
+			}
+			return a.attend(proc.ByShell(argv), a.env, func(s os.Signal) os.Signal { return s }, syscall.SIGUSR1, syscall.SIGUSR2)
 		},
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.SetInterspersed(false)
-	softwareFlags(flags, &asked)
-	flags.StringVar(&scratch, "scratch", "", "unpack in `DIR` (default the site's place, or $TMPDIR)")
+	softwareFlags(flags, &e.asked)
+	flags.StringVar(&e.scratch, "scratch", "", "unpack in `DIR` (default the site's place, or $TMPDIR)")
 	return cmd
 }
 
-func (a *app) runIn(ctx context.Context, asked job.Software, scratch string, argv []string) error {
-	profile, err := a.loadSite(a.library())
+// An enclosure is the software around one command on this machine.
+type enclosure struct {
+	*app
+	asked   job.Software
+	scratch string
+	made    []string
+}
+
+// around sets it up, and returns the command to run.
+func (e *enclosure) around(ctx context.Context, argv []string) ([]string, error) {
+	profile, err := e.loadSite(e.library())
 	if err != nil {
-		return err
+		return nil, err
 	}
-	left, err := a.setUp(ctx, asked, profile)
+	left, err := e.setUp(ctx, e.asked, profile)
 	if err != nil {
-		return err
-	}
-	places, dir := scratchPlaces(profile), ""
-	if scratch != "" {
-		places = []string{a.absolute(scratch)}
+		return nil, err
 	}
 	if left.Pack != nil {
-		if dir, err = a.makeScratch(places); err != nil {
-			return err
+		places := scratchPlaces(profile)
+		if e.scratch != "" {
+			places = []string{e.scratch}
 		}
-		defer stage.Remove(dir)
-		defer stage.Remove(left.Pack.Link)
-		if err := a.unpack(ctx, left.Pack, dir); err != nil {
-			return err
+		dir, err := e.makeScratch(places)
+		if err != nil {
+			return nil, err
+		}
+		e.made = []string{left.Pack.Link, dir}
+		if err := e.unpack(ctx, left.Pack, dir); err != nil {
+			return nil, err
 		}
 	}
 	if left.Container != nil {
-		in := softenv.Inside{Dir: a.absolute(".")}
-		if node, err := probe.Here(a.env, nil, probe.Options{}); err == nil && len(node.GPUs.Devices) > 0 {
+		in := softenv.Inside{Dir: e.absolute(".")}
+		if node, err := probe.Here(e.env, nil, probe.Options{}); err == nil && len(node.GPUs.Devices) > 0 {
 			in.GPUs = node.GPUs.Vendor
 		}
-		argv, a.env = left.Container.On(a.env, dir).Around(argv, a.env, in)
+		argv, e.env = left.Container.On(e.env, e.made...).Around(argv, e.env, in)
 	}
-	// The shell finds the program on the new PATH, and says why if it cannot.
-	if argv = append([]string{"/bin/bash", "-c", `exec -- "$@"`, "berth"}, argv...); left.Pack == nil {
-		return proc.Exec(argv, a.env)
+	return argv, nil
+}
+
+func (e *enclosure) clear() {
+	for _, path := range e.made {
+		stage.Remove(path)
 	}
-	return a.attend(argv, a.env, func(s os.Signal) os.Signal { return s }, syscall.SIGUSR1, syscall.SIGUSR2)
 }
 
 func (a *app) makeScratch(places []string) (dir string, err error) {

@@ -58,7 +58,13 @@ func (a *app) jobCommand() *cobra.Command {
 				return errors.New("there is nothing to run")
 			}
 			if enclosed {
-				argv = append([]string{self(), "env", "run", "--"}, argv...)
+				e := &enclosure{app: a}
+				defer e.clear()
+				j.Enclose = func(argv []string) (_ []string, _ environ.Env, err error) {
+					a.env = j.Env
+					argv, err = e.around(cmd.Context(), argv)
+					return argv, a.env, err
+				}
 			}
 			a.awaitParents(cmd.Context(), j.Record)
 			if j.Record == nil && a.env.Has(ledger.ContinuationVariable) {

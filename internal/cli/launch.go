@@ -141,7 +141,7 @@ func (l *launch) complete(ctx context.Context, p *site.Profile) {
 		said, _ := proc.Run(ctx, time.Minute, alloc.Env, "", argv[0], argv[1:]...) // what it has not said tells enough
 		return said.Out + said.Err
 	}
-	if l.fleet.Software.Any() {
+	if l.fleet.NeedsEquipping() {
 		r.Inside = func(programs ...string) string { return l.findInside(ctx, programs) }
 	}
 	if r.Launcher == nil && p.Launcher != "" && alloc.JobID != "" && alloc.Scheduler == p.Scheduler {

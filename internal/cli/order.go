@@ -211,11 +211,17 @@ func (o *ordering) plan(ctx context.Context, asked job.Request, w submit.Work) (
 // findSoftware completes a setting, and refuses software that is not here.
 func (o *ordering) findSoftware(ctx context.Context, s *submit.Setting, asked job.Software, w submit.Work) error {
 	var trouble *softenv.Trouble
-	if s.SetUp, trouble = o.locate(asked, o.cluster); trouble != nil {
+	if s.SetUp, trouble = o.locate(asked, o.cluster); trouble != nil && trouble.Option == job.LayerOption {
 		return trouble
 	}
-	if s.Asked() && o.isAt(o.profile) {
-		trouble = trial.Confirm(ctx, o.env, s.SetUp, true)
+	all := s.SetUp
+	if inner := check.SoftwareOf(w.Argv); w.Script == nil && inner.HasSoftware() {
+		all, trouble = o.locate(asked.With(inner), o.cluster)
+	}
+	if !o.isAt(o.profile) {
+		trouble = nil
+	} else if trouble == nil {
+		trouble = trial.Confirm(ctx, o.env, all, true)
 	}
 	switch {
 	case trouble == nil:
@@ -237,7 +243,7 @@ func (o *ordering) findSoftware(ctx context.Context, s *submit.Setting, asked jo
 
 func (o *ordering) place(s submit.Setting) *submit.Place {
 	p := &submit.Place{Dialect: o.dialect, Site: o.cluster, Facts: o.facts, Check: o.checker.Check, Dir: s.Dir, Storage: o.storage, AsAsked: o.isLocal()}
-	for _, path := range slices.Concat([]string{s.Dir, s.Berth, o.Dir, s.CondaProgram, o.env.Get("CONDA_PREFIX"), o.env.Get("VIRTUAL_ENV")}, s.SitePaths, s.Flags()) {
+	for _, path := range slices.Concat([]string{s.Dir, s.Berth, o.Dir, s.CondaProgram, o.env.Get("CONDA_PREFIX"), o.env.Get("VIRTUAL_ENV")}, s.SitePaths, s.Arguments()) {
 		resolved, _ := filepath.EvalSymlinks(path) // it may not be on this machine
 		p.Paths = append(p.Paths, path+"/", resolved+"/")
 	}

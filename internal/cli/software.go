@@ -78,8 +78,8 @@ func (a *app) anchored(s job.Software) job.Software {
 	return s
 }
 
-// locate finds the parts of some software, and adds the base that a layer lies on.
-func (a *app) locate(asked job.Software, p *site.Profile) (s softenv.SetUp, _ *softenv.Trouble) {
+// locate finds the parts of some software, and adds the base that a layer lies on. Only trouble with a layer leaves it incomplete.
+func (a *app) locate(asked job.Software, p *site.Profile) (s softenv.SetUp, trouble *softenv.Trouble) {
 	asked = a.anchored(asked)
 	var base job.Software
 	if asked.Layer != "" {
@@ -90,41 +90,34 @@ func (a *app) locate(asked job.Software, p *site.Profile) (s softenv.SetUp, _ *s
 		base, asked.Layer, s.Packages = l.Base, l.Contents(), filepath.Join(l.Contents(), l.Packages)
 	}
 	if asked.Pack != "" {
-		if t := trial.Absent(job.PackOption, asked.Pack, "pack"); t != nil {
-			return s, t
-		}
-		pack, err := envpack.Open(asked.Pack)
-		if err != nil {
-			return s, &softenv.Trouble{Option: job.PackOption, Value: asked.Pack, Err: err}
-		}
-		if base = base.With(pack.Base); pack.Kind != envpack.Layer { // and so stands for the layer's own
+		switch pack, err := envpack.Open(asked.Pack); {
+		case err != nil:
+			trouble = cmp.Or(trial.Absent(job.PackOption, asked.Pack, "pack"), &softenv.Trouble{Option: job.PackOption, Value: asked.Pack, Err: err})
+		case pack.Kind == envpack.Layer:
+			base = base.With(pack.Base)
+		default: // it stands for a layer's own environment
 			base.Conda, base.Venv = "", ""
 		}
 	}
-	// A module that is named again, perhaps in another version, takes the place of the base's.
-	base.Modules = slices.DeleteFunc(base.Modules, func(module string) bool {
-		return slices.ContainsFunc(asked.Modules, func(again string) bool {
-			return again == module || filepath.Dir(again) == filepath.Dir(module) && strings.Contains(again, "/")
-		})
-	})
+	base.Modules = layer.Unreplaced(base.Modules, asked.Modules)
 	s.Software, s.Finders = base.With(asked), a.env
 	for _, path := range cmp.Or(p, &site.Profile{}).ModulePaths {
 		// A folder may belong to a project that not everyone is in, so on the site it is used only if it has the module.
 		has := func(module string) bool { return exists(filepath.Join(path, strings.Split(module, "/")[0])) }
-		if len(s.Modules) > 0 && (slices.ContainsFunc(s.Modules, has) || !exists("/"+strings.Split(path+"/", "/")[1])) {
+		if len(s.Modules) > 0 && (slices.ContainsFunc(s.Modules, has) || trial.Foreign(path)) {
 			s.SitePaths = append(s.SitePaths, path)
 		}
 	}
 	if s.Conda != "" {
 		s.CondaProgram = cmp.Or(a.env.Get("CONDA_EXE"), a.env.Get("MAMBA_EXE"), proc.Which(a.env, "conda"), proc.Which(a.env, "mamba"), proc.Which(a.env, "micromamba"))
 	}
-	return s, nil
+	return s, trouble
 }
 
 // setUp gives berth the variables of a shell in which the software has been set up, and returns what is left to do on each
 // node. A job's script may have left that, too.
 func (a *app) setUp(ctx context.Context, asked job.Software, p *site.Profile) (left wire.Software, err error) {
-	if asked.Asked() {
+	if asked.HasSoftware() {
 		s, trouble := a.locate(asked, p)
 		if trouble != nil {
 			return left, trouble
@@ -187,14 +180,14 @@ func (a *app) isAt(p *site.Profile) bool {
 func (a *app) confirmer(ctx context.Context, p *site.Profile) func(job.Software) *softenv.Trouble {
 	known := map[string]*softenv.Trouble{}
 	return func(asked job.Software) *softenv.Trouble {
-		key := strings.Join(asked.Flags(), "\x00")
+		key := strings.Join(asked.Arguments(), "\x00")
 		t, done := known[key]
 		if !done && a.isAt(p) {
 			var s softenv.SetUp
 			if s, t = a.locate(asked, p); t == nil {
 				t = trial.Confirm(ctx, a.env, s, false)
 			}
-			for option, value := range asked.Options { // as the script spells it
+			for option, value := range asked.SoftwareFlags { // as the script spells it
 				if t != nil && option == t.Option && a.absolute(value) == t.Value {
 					t.Value = value
 				}

@@ -120,7 +120,7 @@ func (o *ordering) pack(ctx context.Context, w submit.Work) (*parcel, error) {
 	}
 	// The request is held against the site once it has been fitted.
 	c := checkerFor(nil)
-	if c.Target = berth.Dialect; !o.flags.Software.Asked() {
+	if c.Target = berth.Dialect; !o.flags.HasSoftware() {
 		c.Confirm = o.checker.Confirm
 	}
 	source := c.Check(w.Script)
@@ -145,7 +145,7 @@ func (o *ordering) packPortable(ctx context.Context, inScript job.Request, w sub
 	if err = cmp.Or(err, o.vetChain(asked.Continue, w)); err != nil {
 		return nil, err
 	}
-	if w.Script == nil && !asked.Software.Asked() && !o.canRun(w.Argv[0]) {
+	if w.Script == nil && !asked.HasSoftware() && !o.canRun(w.Argv[0]) {
 		o.Warn(fmt.Sprintf("there is no program %s here, and the job fails if its node has none either", w.Argv[0]))
 	}
 	plan, setting, err := o.plan(ctx, asked, w)
@@ -177,9 +177,9 @@ func (o *ordering) packNative(ctx context.Context, w submit.Work) (*parcel, erro
 	f, over := w.Script, submit.Natives(o.flags, o.dialect)
 	continuations, software, setting := over.Continue, over.Software, submit.Setting{Berth: self()}
 	over.Continue, over.Software = 0, job.Software{}
-	wrapped := continuations > 0 || software.Asked()
+	wrapped := continuations > 0 || software.HasSoftware()
 	after, err := o.resolveAfter(ctx, &over, wrapped)
-	if err = cmp.Or(err, o.vetChain(continuations, w)); err == nil && software.Asked() {
+	if err = cmp.Or(err, o.vetChain(continuations, w)); err == nil && software.HasSoftware() {
 		err, o.checker.Confirm = o.findSoftware(ctx, &setting, software, w), nil // the script's own lines may build on it
 	}
 	if err != nil {

@@ -111,23 +111,27 @@ func (c *conversion) moveSetUp() {
 	if c.isPortable(c.to) {
 		return
 	}
-	for _, dir := range c.ModulePaths {
-		c.opening.setUp = append(c.opening.setUp, "module use "+shell.Quote(dir)+" || exit")
+	for option, value := range c.SoftwareFlags {
+		word := shell.Quote(value)
+		if rest, ok := strings.CutPrefix(value, "~/"); ok {
+			word = "~/" + shell.Quote(rest)
+		}
+		c.opening.setUp = append(c.opening.setUp, map[string][]string{
+			job.ModulePathOption: {"module use " + word + " || exit"}, job.ModuleOption: {"module load " + word + " || exit"},
+			job.CondaOption: {`eval "$(conda shell.bash hook)"`, "conda activate " + word + " || exit"}, job.VenvOption: {". " + word + "/bin/activate || exit"},
+		}[option]...)
 	}
-	for _, module := range c.Modules {
-		c.opening.setUp = append(c.opening.setUp, "module load "+shell.Quote(module)+" || exit")
-	}
-	if c.Conda != "" {
-		c.opening.setUp = append(c.opening.setUp, `eval "$(conda shell.bash hook)"`, "conda activate "+shell.Quote(c.Conda)+" || exit")
-	}
-	if c.Venv != "" {
-		c.opening.setUp = append(c.opening.setUp, ". "+shell.Quote(path.Join(c.Venv, "bin/activate"))+" || exit")
-	}
-	if c.Layer+c.Pack+c.Container != "" || c.Continue > 0 {
-		c.Say(dialect.SetUp, dialect.Unsolved, "--layer, --env-pack, --container and --continue work only through berth submit; berth run and berth launch take the first three too")
-	} else if c.opening.setUp != nil {
-		c.Login = true
-		c.Say(dialect.SetUp, dialect.Carried, "as a command")
+	c.Login = c.Login || c.opening.setUp != nil
+	for _, o := range c.Source.Options {
+		switch {
+		case !c.isPortable(c.from):
+		case o.Name == "continue" && c.Continue > 0:
+			c.SayAt(o.Span, dialect.Unsolved, "it works only through berth submit")
+		case o.Name == job.LayerOption || o.Name == job.PackOption || o.Name == job.ContainerOption:
+			c.SayAt(o.Span, dialect.Unsolved, "give it to berth submit, or to berth run, berth launch or berth env run in the script")
+		case slices.Contains(job.SoftwareOptions, o.Name):
+			c.SayAt(o.Span, dialect.Carried, "as a command")
+		}
 	}
 	c.Software, c.Continue = job.Software{}, 0
 	if c.isPortable(c.from) {

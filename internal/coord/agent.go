@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -54,8 +55,11 @@ func (f *Fleet) follow(a *Agent, batch []wire.Message) {
 		if len(batch) == 0 {
 			continue
 		}
+		if slices.ContainsFunc(batch, func(m wire.Message) bool { return m.Clearing }) {
+			f.clearing.Store(time.Now().Unix())
+		}
 		f.post(Event{Node: a.Name, Agent: a, Messages: batch})
-		if batch[len(batch)-1].Bye {
+		if slices.ContainsFunc(batch, func(m wire.Message) bool { return m.Bye }) {
 			a.uncleared.Store(nil)
 			break
 		}

@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"berth/internal/diag"
@@ -77,6 +78,7 @@ type Fleet struct {
 	await    []proc.ID
 	listener *wire.Listener
 	closed   chan struct{}
+	clearing atomic.Int64 // when an agent last said that it was
 
 	began, runBegan, lastCall, sought time.Time
 	left                              map[*Agent]bool // during Assemble
@@ -217,7 +219,7 @@ func (f *Fleet) Close() {
 	if slices.ContainsFunc(agents, func(a *Agent) bool { return !a.quiet.Load() }) {
 		patience += f.quietAfter()
 	}
-	byThemselves := endLaunches(launched, patience)
+	byThemselves := endLaunches(launched, patience, func() bool { return time.Since(time.Unix(f.clearing.Load(), 0)) < 5*wire.ClearingBeat })
 	for _, a := range agents {
 		a.conn.Close()
 		if dir := a.uncleared.Load(); dir != nil && !byThemselves {

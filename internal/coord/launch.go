@@ -163,18 +163,22 @@ func (f *Fleet) giveUpOn(nodes []string, why error) {
 }
 
 // endLaunches gives launchers time to end, and then signals those that wait for a lost node. A keeper
-// is never killed, as it ends by itself and leaves nothing behind.
-func endLaunches(launches []*launch, patience time.Duration) (byThemselves bool) {
-	for _, signal := range []syscall.Signal{0, syscall.SIGTERM, syscall.SIGKILL} {
+// is never killed, as it ends by itself and leaves nothing behind. For as long as an agent is busy, it is left to finish.
+func endLaunches(launches []*launch, patience time.Duration, busy func() bool) (byThemselves bool) {
+	for waiting := true; waiting; waiting, patience = busy(), time.Second {
+		if allDone(launches, patience) {
+			return true
+		}
+	}
+	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		for _, l := range launches {
-			if signal != 0 && !l.keeper {
+			if !l.keeper {
 				_ = l.process.Signal(signal) // most have ended
 			}
 		}
-		if allDone(launches, patience) {
-			return signal == 0
+		if allDone(launches, time.Second) {
+			break
 		}
-		patience = time.Second
 	}
 	return false
 }

@@ -81,7 +81,7 @@ func (w *Written) LoseText(field Field, value string) {
 
 // LoseSetUp loses what only berth's own directives can say.
 func (w *Written) LoseSetUp(r job.Request) {
-	if r.Software.Asked() || r.Continue > 0 {
+	if r.HasSoftware() || r.Continue > 0 {
 		w.Lose(SetUp, "modules, environments and --continue belong in the script's body")
 	}
 }

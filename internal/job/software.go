@@ -44,8 +44,8 @@ func (s *Software) Set(option, value string) {
 	}
 }
 
-// Options yields each option that asks for it, with its value.
-func (s Software) Options(yield func(option, value string) bool) {
+// SoftwareFlags yields each option that asks for it, with its value.
+func (s Software) SoftwareFlags(yield func(option, value string) bool) {
 	for _, option := range SoftwareOptions {
 		values, single := s.field(option)
 		if single != nil {
@@ -59,16 +59,16 @@ func (s Software) Options(yield func(option, value string) bool) {
 	}
 }
 
-// Flags are the words that ask for it.
-func (s Software) Flags() (words []string) {
-	for option, value := range s.Options {
+// Arguments are the words that ask for it.
+func (s Software) Arguments() (words []string) {
+	for option, value := range s.SoftwareFlags {
 		words = append(words, "--"+option, value)
 	}
 	return words
 }
 
-// Asked reports whether there is any.
-func (s Software) Asked() bool { return s.Flags() != nil }
+// HasSoftware reports whether there is any.
+func (s Software) HasSoftware() bool { return s.Arguments() != nil }
 
 // With lays over on top of s. Modules and their paths add up.
 func (s Software) With(over Software) Software {

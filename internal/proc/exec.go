@@ -37,6 +37,12 @@ func Exec(argv, env []string) error {
 	return execvp(argv, func(path string, argv []string) error { return syscall.Exec(path, argv, env) })
 }
 
+// ByShell has a shell find a program on its own PATH, say why if it cannot, and run a script that has no #!. With -p it does
+// not read $BASH_ENV, which may put another PATH first.
+func ByShell(argv []string) []string {
+	return append([]string{"/bin/bash", "-p", "-c", `exec -- "$@"`, "berth"}, argv...)
+}
+
 // StartProgram is [Supervisor.Start] for a command that has no Path yet, and finds it as [Exec] does.
 func (s *Supervisor) StartProgram(c Command) (f *Family, err error) {
 	err = execvp(c.Argv, func(path string, argv []string) error {
@@ -83,10 +89,22 @@ var ErrNoAnswer = errors.New("did not answer")
 
 // Run is [Output] for a program whose failure may still tell something.
 func Run(ctx context.Context, limit time.Duration, env []string, stdin, path string, args ...string) (Said, error) {
+	return run(ctx, limit, env, stdin, false, path, args)
+}
+
+// RunApart is [Run] for a program whose children must end with it. It has no terminal.
+func RunApart(ctx context.Context, limit time.Duration, env []string, argv ...string) (Said, error) {
+	return run(ctx, limit, env, "", true, argv[0], argv[1:])
+}
+
+func run(ctx context.Context, limit time.Duration, env []string, stdin string, apart bool, path string, args []string) (Said, error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	began := time.Now()
 	cmd := exec.CommandContext(ctx, path, args...)
+	if apart {
+		cmd.SysProcAttr, cmd.Cancel = &syscall.SysProcAttr{Setsid: true}, func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	}
 	var out, complaint strings.Builder
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = env, strings.NewReader(stdin), &out, &complaint, time.Second
 	err := cmd.Run()

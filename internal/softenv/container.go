@@ -80,12 +80,17 @@ func (c *Container) Around(argv []string, env environ.Env, in Inside) ([]string,
 		forced = append(forced, "PREPEND_PATH="+bins)
 	}
 	// A shell reads these values. Any that it would change goes the ordinary way, where only the image can overrule it.
-	forced = slices.DeleteFunc(forced, func(entry string) bool { return strings.ContainsAny(entry, "$`\"\\") })
+	forced = slices.DeleteFunc(forced, evaluated)
+	if packages := env.Get("PYTHONPATH"); bins != "" && packages != "" && !evaluated(packages) { // a layer's, and then the image's
+		forced = forced.With("PYTHONPATH=" + packages + "${PYTHONPATH:+:$PYTHONPATH}")
+	}
 	for i, entry := range forced {
 		forced[i] = strings.ToUpper(filepath.Base(c.Runtime)) + "ENV_" + entry
 	}
 	return slices.Concat(command, []string{"--pwd", in.Dir, c.Image}, argv), env.With(forced...)
 }
+
+func evaluated(text string) bool { return strings.ContainsAny(text, "$`\"\\") }
 
 // outermost leaves out the folders that lie in another, and the root, which would hide the image.
 func outermost(folders []string) (kept []string) {

@@ -40,13 +40,15 @@ type SetUp struct {
 
 // FindModule defines the module function, which a batch shell may lack. Only the profile's files set MODULEPATH, and Lmod's
 // does nothing if it sees a job.
-const FindModule = `for init in "$LMOD_PKG/init/bash" "$MODULESHOME/init/bash" /etc/profile.d/*{lmod,modules}.sh /etc/profile; do
+const FindModule = `for berth_init in "$LMOD_PKG/init/bash" "$MODULESHOME/init/bash" /etc/profile.d/*{lmod,modules}.sh /etc/profile; do
 	type module >/dev/null 2>&1 && break
-	[ -r "$init" ] && path=$PATH && { SLURM_NODELIST='' PBS_NODEFILE='' . "$init" >/dev/null; [ "$init" != /etc/profile ] || PATH=$path; }
+	berth_path=$PATH
+	[ -r "$berth_init" ] && SLURM_NODELIST='' PBS_NODEFILE='' . "$berth_init" >/dev/null
+	[ "$berth_init" != /etc/profile ] || PATH=$berth_path
 done`
 
 // isLoaded is needed as Lmod reports success for a module that declines to load, and Environment Modules 3 for any.
-const isLoaded = `loaded() { [[ -z $LMOD_CMD$MODULE_VERSION || $LOADEDMODULES != "$had" || :$LOADEDMODULES == *:"$1"* ]] || { [ -n "$LMOD_CMD" ] && module is-loaded "$1"; }; }`
+const isLoaded = `loaded() { [[ -z $LMOD_CMD$MODULE_VERSION || $LOADEDMODULES != "$berth_had" || :$LOADEDMODULES == *:"${1%/default}"* ]] || { [ -n "$LMOD_CMD" ] && module is-loaded "$1"; }; }`
 
 // FindConda sets $conda to the program, or to nothing. A module may bring its own.
 func (s SetUp) FindConda() string {
@@ -62,7 +64,7 @@ func (s SetUp) FindConda() string {
 }
 
 // Hooks runs what a conda environment's packages ask for when it is activated.
-const Hooks = `for hook in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ ! -r "$hook" ] || . "$hook"; done`
+const Hooks = `for berth_hook in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ ! -r "$berth_hook" ] || . "$berth_hook"; done`
 
 // Lines returns the commands. If a step fails they call fail, a shell function, with what it was.
 func (s SetUp) Lines() []string {
@@ -83,10 +85,24 @@ func (s SetUp) Lines() []string {
 	if s.Pack != "" {
 		lines = append(lines, "export "+PackVariable+"="+shell.Quote(s.Pack))
 	}
-	if slices.Reverse(bins); s.Container != "" {
+	if s.Container != "" {
+		slices.Reverse(bins)
 		lines = append(lines, "export "+ContainerVariable+"="+shell.Quote(s.Container)+" "+PathVariable+"="+strings.Join(bins, ":"))
 	}
-	return lines
+	if len(lines) == 0 {
+		return nil
+	}
+	return append([]string{"set +eu"}, lines...) // which $BASH_ENV may have set, and sites' scripts do not bear
+}
+
+var venvHome = lazy.Regexp(`(?m)^\s*(?:export )?VIRTUAL_ENV=['"]?(/[^'"\n]*)['"]?$`)
+
+// MadeAs is the path that a venv's bin/activate has for it, or "".
+func MadeAs(script []byte) string {
+	if m := venvHome().FindSubmatch(script); m != nil {
+		return string(m[1])
+	}
+	return ""
 }
 
 var variableName = lazy.Regexp(`^[A-Za-z_]\w*$`)
@@ -124,7 +140,7 @@ func (s SetUp) ModuleLines() (lines []string) {
 		lines = append(lines, isLoaded)
 	}
 	for _, module := range s.Modules {
-		lines = append(lines, step("had=$LOADEDMODULES; "+Loading(module)+" && loaded "+shell.Quote(module), "module", "load", module))
+		lines = append(lines, step("berth_had=$LOADEDMODULES; "+Loading(module)+" && loaded "+shell.Quote(module), "module", "load", module))
 	}
 	return lines
 }
@@ -139,8 +155,17 @@ func (s SetUp) condaLines() []string {
 		`*mamba) eval "$("$conda" shell hook --shell bash)"; conda() { "${conda##*/}" "$@"; } ;;`,
 		`?*) eval "$("$conda" shell.bash hook)" ;;`,
 	)
-	if path.IsAbs(s.Conda) { // which needs no program
-		lines = append(lines, `*) conda() { [ -d "$2/conda-meta" ] && export CONDA_PREFIX=$2 PATH=$2/bin:$PATH && { `+Hooks+`; true; }; } ;;`)
+	const end = "esac; set +a"
+	name := shell.Quote(s.Conda)
+	if path.IsAbs(s.Conda) { // which needs no program. mamba would take any folder.
+		return append(lines, `*) conda() { export CONDA_PREFIX=$2 PATH=$2/bin:$PATH; `+Hooks+`; true; } ;;`, end,
+			step("[ -d "+name+"/conda-meta ] && conda activate "+name, "conda", "activate", s.Conda))
 	}
-	return append(lines, `esac; set +a`, step("", "conda", "activate", s.Conda))
+	if s.Conda == "base" {
+		return append(lines, end, step("", "conda", "activate", s.Conda))
+	}
+	// mamba lists the environments that conda has made, but knows by name only those under its own root.
+	return append(lines, end,
+		`berth_env=$([[ $conda != *mamba || -d $MAMBA_ROOT_PREFIX/envs/`+name+` ]] || "$conda" env list --json | grep -m1 -F /`+name+`\" | cut -d'"' -f2)`,
+		step(`if [ -d "$berth_env" ]; then conda activate "$berth_env"; else conda activate `+name+"; fi", "conda", "activate", s.Conda))
 }

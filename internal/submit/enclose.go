@@ -3,6 +3,7 @@ package submit
 import (
 	"path"
 	"slices"
+	"strings"
 
 	"berth/internal/check"
 	"berth/internal/job"
@@ -24,11 +25,9 @@ func Enclose(s job.Software, w Work) (e Enclosure) {
 	var spreads, binds bool
 	var launcher string
 	for _, c := range w.commands().Body().Commands {
-		calls := func(names ...string) bool {
-			i := slices.IndexFunc(c.Words, func(word script.Word) bool { return path.Base(word.Text) == "berth" })
-			return i >= 0 && slices.ContainsFunc(c.Words[i:], func(word script.Word) bool { return slices.Contains(names, word.Text) })
-		}
-		if spreads, binds = spreads || calls("run", "launch"), binds || calls("exec"); check.IsLauncher(c) && (!calls("exec") || s.Pack != "") {
+		called := berthCommand(c)
+		spreads, binds = spreads || called == "run" || called == "launch", binds || called == "exec"
+		if check.IsLauncher(c) && (called != "exec" || s.Pack != "") {
 			launcher = c.Program()
 		}
 	}
@@ -40,10 +39,28 @@ func Enclose(s job.Software, w Work) (e Enclosure) {
 	default:
 		e.Whole = w.Script != nil || !spreads
 	}
-	if launcher != "" && s.Pack != "" {
+	if s.Pack != "" && !e.Whole && !spreads {
+		e.Warning = "berth exec unpacks nothing, so the container will not have the pack; berth launch does both"
+	} else if launcher != "" && s.Pack != "" {
 		e.Warning = "what " + launcher + " starts on other nodes will not find the pack; berth launch and berth run unpack it on all"
 	} else if launcher != "" {
 		e.Warning = "what " + launcher + " starts will not be in the container; put berth exec -- before the program"
 	}
 	return e
+}
+
+// berthCommand is that which a command runs, by itself or through a launcher, or "".
+func berthCommand(c *script.Command) string {
+	at := slices.IndexFunc(c.Words, func(word script.Word) bool { return path.Base(word.Text) == "berth" })
+	if at < 0 || at > 0 && !check.IsLauncher(c) && !c.Is("torchrun") {
+		return ""
+	}
+	for i := at + 1; i < len(c.Words); i++ {
+		if word := c.Words[i].Text; word == "--site" || word == "--scheduler" {
+			i++
+		} else if !strings.HasPrefix(word, "-") {
+			return word
+		}
+	}
+	return ""
 }

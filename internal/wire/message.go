@@ -24,6 +24,9 @@ import (
 // Version changes with the messages, so that a different berth on some node is noticed.
 const Version = 5
 
+// ClearingBeat is the time between an agent's words that it is clearing up.
+const ClearingBeat = time.Second
+
 // Message has exactly one field set.
 type Message struct {
 	// From the coordinator.
@@ -37,23 +40,24 @@ type Message struct {
 	Shown    int // bytes of Printed that have left the coordinator
 
 	// From an agent.
-	Hello   *Hello
-	Ready   *Ready
-	Freed   *Freed
-	Result  *Result
-	Warning string
-	Fault   string // it cannot save output or set itself up
-	Leaving string // why it is stopping its processes unasked; it starts no more
-	Bye     bool   // all its processes have ended
-	Copying string // how far a long copy is
-	Sample  *Sample
-	Busy    []float64 // the percent of each GPU just now, or NaN, if Setup.Live
-	Saved   *Saved
-	Silence *Silence
-	Answer  *Answer
-	Printed *Printed
-	Up      *Up
-	Failing *output.Key // a member has ended badly, though what it left behind may hold its Result up
+	Hello    *Hello
+	Ready    *Ready
+	Freed    *Freed
+	Result   *Result
+	Warning  string
+	Fault    string // it cannot save output or set itself up
+	Leaving  string // why it is stopping its processes unasked; it starts no more
+	Bye      bool   // all its processes have ended
+	Clearing bool   // it is still removing its scratch, and says so again within a [ClearingBeat]
+	Copying  string // how far a long copy is
+	Sample   *Sample
+	Busy     []float64 // the percent of each GPU just now, or NaN, if Setup.Live
+	Saved    *Saved
+	Silence  *Silence
+	Answer   *Answer
+	Printed  *Printed
+	Up       *Up
+	Failing  *output.Key // a member has ended badly, though what it left behind may hold its Result up
 }
 
 // Hello introduces an agent.
@@ -95,8 +99,8 @@ type Software struct {
 	Container *softenv.Container
 }
 
-// Any reports whether there is something to do.
-func (s Software) Any() bool { return s != Software{} }
+// NeedsEquipping reports whether there is something to do.
+func (s Software) NeedsEquipping() bool { return s != Software{} }
 
 // Ready says what a node has.
 type Ready struct {

@@ -209,7 +209,7 @@ func write(r job.Request, _ dialect.Facts) dialect.Written {
 			w.Lose(dialect.After, "a job can wait only for another to succeed")
 		}
 	}
-	for option, value := range r.Software.Options {
+	for option, value := range r.SoftwareFlags {
 		give(option, value)
 	}
 	if r.Continue > 0 {

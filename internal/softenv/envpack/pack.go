@@ -41,7 +41,7 @@ type Kind string
 
 // The kinds.
 const (
-	Conda Kind = "conda environment"
+	Conda Kind = "conda"
 	Venv  Kind = "venv"
 	Layer Kind = "layer"
 )

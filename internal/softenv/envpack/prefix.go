@@ -61,7 +61,8 @@ func (p prefixes) replace(data []byte) (changed []byte, offsets []int64, stuck b
 			growth += max(0, len(placeholder)-found[count].size)
 		}
 		mentions := found[:count]
-		if found = found[count:]; binary && growth > 0 && !padded(data[end:], growth) {
+		found = found[count:]
+		if binary && growth > 0 && !padded(data[end:], growth) {
 			stuck = true
 			continue
 		}
@@ -72,7 +73,8 @@ func (p prefixes) replace(data []byte) (changed []byte, offsets []int64, stuck b
 				changed = append(changed, strings.Repeat("/", max(0, m.size-len(placeholder)))...)
 			}
 		}
-		if changed, done = append(changed, data[done:end]...), end; binary {
+		changed, done = append(changed, data[done:end]...), end
+		if binary {
 			done += growth
 		}
 	}

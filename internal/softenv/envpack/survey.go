@@ -17,6 +17,7 @@ import (
 	"berth/internal/diag"
 	"berth/internal/environ"
 	"berth/internal/lazy"
+	"berth/internal/softenv"
 	"berth/internal/softenv/layer"
 	"berth/internal/stage"
 )
@@ -93,6 +94,9 @@ func (s *survey) recognise(given string) (err error) {
 			return err
 		}
 		s.Kind, s.Base, s.Packages = Layer, l.Base, l.Packages
+		for _, name := range l.Aliases() {
+			s.prefixes = append(s.prefixes, filepath.Join(s.From, name), filepath.Join(s.dir, name))
+		}
 		s.dir, err = filepath.EvalSymlinks(l.Contents())
 		return err
 	default:
@@ -101,25 +105,22 @@ func (s *survey) recognise(given string) (err error) {
 	return nil
 }
 
-var ownPath = lazy.Regexp(`(?m)(?:^#!|^'''exec' "?)(/[^"\n]*)/bin/python|VIRTUAL_ENV=['"]?(/[^'"\n]*)`)
+var interpreter = lazy.Regexp(`(?m)(?:^#!|^'''exec' "?)(/[^"\n]*)/bin/python`)
 
 // findPrefixes asks its scripts too, as it may have been made by way of a link, or have been moved since.
 func (s *survey) findPrefixes() {
-	s.prefixes = prefixes{s.From, s.dir}
+	s.prefixes = append(s.prefixes, s.dir)
+	if s.Kind != Layer {
+		s.prefixes = append(s.prefixes, s.From, cmp.Or(softenv.MadeAs(head(filepath.Join(s.dir, "bin/activate"), 1<<16)), s.From))
+	}
 	here, _ := os.Stat(s.dir) // it has just been looked into
 	programs, _ := os.ReadDir(filepath.Join(s.dir, "bin"))
 	for _, program := range programs {
-		for _, m := range ownPath().FindAllSubmatch(head(filepath.Join(s.dir, "bin", program.Name()), 4096), -1) {
-			prefix := string(m[1]) + string(m[2])
-			if !slices.Contains(s.prefixes, prefix) {
-				if there, _ := os.Stat(prefix); os.SameFile(here, there) || m[2] != nil && program.Name() == "activate" {
-					s.prefixes = append(s.prefixes, prefix)
-				}
+		if m := interpreter().FindSubmatch(head(filepath.Join(s.dir, "bin", program.Name()), 4096)); m != nil && !slices.Contains(s.prefixes, string(m[1])) {
+			if there, _ := os.Stat(string(m[1])); os.SameFile(here, there) {
+				s.prefixes = append(s.prefixes, string(m[1]))
 			}
 		}
-	}
-	if s.Kind == Layer {
-		s.prefixes = prefixes{s.dir}
 	}
 	slices.SortFunc(s.prefixes, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
 	s.prefixes = slices.Compact(s.prefixes)

@@ -48,7 +48,10 @@ func (p *Pack) Install(ctx context.Context, dir string, room stage.Room, env env
 	if hooks, _ := os.ReadDir(filepath.Join(dir, "etc/conda/activate.d")); p.Kind != Conda || len(hooks) == 0 {
 		return nil, nil
 	}
-	after, _, err := trial.After(ctx, env, softenv.Hooks)
+	after, remarks, err := trial.After(ctx, env.Without("BASH_ENV"), softenv.Hooks)
+	if remarks != "" {
+		progress(remarks)
+	}
 	return slices.DeleteFunc(after, func(entry string) bool { return slices.Contains(env, entry) }), err
 }
 

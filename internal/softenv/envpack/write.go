@@ -39,7 +39,7 @@ const (
 // Make packs the environment in dir. The file appears whole or not at all, and replaces only a pack.
 func Make(ctx context.Context, dir, out string, progress func(done, all int)) (*Made, error) {
 	old, _ := os.Stat(out) // there is usually none
-	if old != nil && (old.Size() > 0 || !old.Mode().IsRegular()) && errors.Is((&Pack{Path: out}).readEnds(), errNoPack) {
+	if p := (&Pack{Path: out}); old != nil && (old.Size() > 0 || !old.Mode().IsRegular()) && p.readEnds() != nil && p.Format == 0 {
 		return nil, diag.Errorf("%s exists, and is no pack", out).Hint("choose another name, or remove it first")
 	}
 	s, err := look(ctx, dir, old)
@@ -139,8 +139,8 @@ func (s *survey) read(e entry) (c content) {
 			return content{err: err}
 		}
 	}
-	// Python itself corrects the path in what it has compiled.
-	if c.data, c.err = os.ReadFile(path); c.err == nil && !strings.HasSuffix(e.name, ".pyc") {
+	// Python itself corrects the path in what it has compiled, and a zip has checksums.
+	if c.data, c.err = os.ReadFile(path); c.err == nil && !strings.HasSuffix(e.name, ".pyc") && !bytes.HasPrefix(c.data, []byte("PK\x03\x04")) {
 		c.data, c.offsets, c.stuck = s.prefixes.replace(c.data)
 	}
 	return c

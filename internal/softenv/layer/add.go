@@ -19,6 +19,7 @@ import (
 	"berth/internal/atomic"
 	"berth/internal/diag"
 	"berth/internal/lazy"
+	"berth/internal/stage"
 )
 
 //go:embed sitecustomize.py
@@ -35,8 +36,8 @@ type Addition struct {
 	Say     func(format string, args ...any)
 
 	// While pip runs the new contents are a venv that sees the base's packages. pip removes nothing outside a venv.
-	draft, site string
-	pins        []string
+	draft, site, temp string
+	pins              []string
 }
 
 // Added is what has come in.
@@ -78,6 +79,10 @@ func (a *Addition) Run(ctx context.Context) (added *Added, err error) {
 			_, _ = os.RemoveAll(a.draft), os.Remove(l.Dir) // which goes only if it is empty
 		}
 	}()
+	if a.temp, err = os.MkdirTemp("", "berth-pip-"); err != nil {
+		return nil, fmt.Errorf("cannot make a folder for pip's builds: %w", err)
+	}
+	defer stage.Remove(a.temp)
 	if err := a.prepare(ctx, old); err != nil {
 		return nil, err
 	}
@@ -87,7 +92,7 @@ func (a *Addition) Run(ctx context.Context) (added *Added, err error) {
 			return nil, err
 		}
 	}
-	if len(added.Packages) == 0 && old != "" {
+	if was, err := Open(l.Dir); err == nil && len(added.Packages) == 0 && slices.Equal(was.Base.Arguments(), l.Base.Arguments()) {
 		return added, nil
 	}
 	if err := a.finish(); err != nil {
@@ -101,8 +106,8 @@ var plainVersion = lazy.Regexp(`^(\d+!)?\d+(\.\d+)*((a|b|rc)\d+)?(\.post\d+)?(\.
 func (a *Addition) prepare(ctx context.Context, old string) error {
 	l := a.Layer
 	own := func(dir string) bool { return strings.HasPrefix(dir, l.Dir+"/") } // the user may have it in use
-	a.Python.Inside.Folders = append(a.Python.Inside.Folders, l.Dir)
-	a.Python.Env = a.Python.Env.Without("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT").With("PIP_USER=0", "PYTHONNOUSERSITE=1",
+	a.Python.Inside.Folders = append(a.Python.Inside.Folders, l.Dir, a.temp)
+	a.Python.Env = a.Python.Env.Without("PIP_PYTHON").With("TMPDIR="+a.temp, "PYTHONNOUSERSITE=1",
 		"PYTHONPATH="+strings.Join(slices.DeleteFunc(filepath.SplitList(a.Python.Env.Get("PYTHONPATH")), own), ":"))
 	base, err := a.Python.Describe(ctx)
 	if err != nil {
@@ -132,6 +137,9 @@ func (a *Addition) prepare(ctx context.Context, old string) error {
 	list, _ := json.Marshal(base.Path) // strings always can be
 	if err := os.WriteFile(filepath.Join(a.site, baseFile), fmt.Appendf(nil, "import site; list(map(site.addsitedir, %s))\n", list), 0o666); err != nil {
 		return diag.Errorf("python3 has not written to %s", l.Dir).Hint("if it wraps a container, choose a place that is mounted there with --prefix")
+	}
+	if err := os.WriteFile(filepath.Join(a.draft, "pip.conf"), []byte(base.Settings), 0o600); err != nil {
+		return err
 	}
 	a.Python.venv = a.draft
 	if d, err := a.Python.Describe(ctx); err != nil || d.Prefix != a.draft {
@@ -170,7 +178,7 @@ var venvsOwn = lazy.Regexp(`^(python[\d.]*|𝜋thon|[aA]ctivate(\.\w+)?)$`)
 func (a *Addition) finish() error {
 	bin := filepath.Join(a.draft, "bin")
 	programs, err := os.ReadDir(bin)
-	err = errors.Join(err, os.Remove(filepath.Join(a.site, baseFile)), os.Remove(filepath.Join(a.draft, "pyvenv.cfg")))
+	err = errors.Join(err, os.Remove(filepath.Join(a.site, baseFile)), os.Remove(filepath.Join(a.draft, "pyvenv.cfg")), os.Remove(filepath.Join(a.draft, "pip.conf")))
 	_ = os.Remove(filepath.Join(a.draft, pinsFile)) // there may be none
 	for _, program := range programs {
 		path := filepath.Join(bin, program.Name())
@@ -189,7 +197,7 @@ func (a *Addition) finish() error {
 	return errors.Join(err, os.WriteFile(filepath.Join(a.draft, recordName), append(record, '\n'), 0o666))
 }
 
-// commit moves the link, and clears away what it named and what killed installs have left.
+// commit moves the link, makes an alias of what it named, and clears away what killed installs have left.
 func (a *Addition) commit(old string) error {
 	l := a.Layer
 	if now, _ := os.Readlink(l.Contents()); now != old {
@@ -199,11 +207,12 @@ func (a *Addition) commit(old string) error {
 	if err := cmp.Or(os.Symlink(filepath.Base(a.draft), link), os.Rename(link, l.Contents())); err != nil {
 		return fmt.Errorf("cannot write to %s: %w", l.Dir, errors.Unwrap(err))
 	}
-	entries, _ := os.ReadDir(l.Dir) // what stays does no harm
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && strings.HasPrefix(entry.Name(), draftPrefix) && entry.Name() != filepath.Base(a.draft) &&
-			(entry.Name() == old || time.Since(info.ModTime()) > 2*patience) {
-			_ = os.RemoveAll(filepath.Join(l.Dir, entry.Name()))
+	if old != "" && os.RemoveAll(filepath.Join(l.Dir, old)) == nil { // what stays does no harm
+		_ = os.Symlink(current, filepath.Join(l.Dir, old))
+	}
+	for _, name := range l.Aliases() {
+		if info, err := os.Lstat(filepath.Join(l.Dir, name)); err == nil && info.IsDir() && name != filepath.Base(a.draft) && time.Since(info.ModTime()) > 2*patience {
+			_ = os.RemoveAll(filepath.Join(l.Dir, name))
 		}
 	}
 	return nil

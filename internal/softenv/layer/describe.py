@@ -5,6 +5,7 @@ It reads the packages' records itself, as a site's Python may be as old as 3.6.
 
 import json
 import os
+import pathlib
 import sys
 
 
@@ -41,9 +42,11 @@ def packages(folder: str) -> "list[dict[str, str]]":
 
 
 folders = [f for f in sys.path if f and os.path.isdir(f) and os.access(f, os.R_OK)]
+settings = pathlib.Path(sys.prefix, "pip.conf")
 described = {
     "version": ".".join(map(str, sys.version_info[:3])),
     "prefix": sys.prefix,
+    "settings": settings.read_text("utf-8") if os.access(settings, os.R_OK) else "",
     "path": folders,
     "packages": [package for folder in folders for package in packages(folder)],
 }

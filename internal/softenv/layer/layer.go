@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"berth/internal/atomic"
@@ -37,6 +38,12 @@ type Layer struct {
 
 // Contents is the folder with its bin.
 func (l *Layer) Contents() string { return filepath.Join(l.Dir, current) }
+
+// Aliases are all the names in its folder that its contents have had. What was built under one may still use it.
+func (l *Layer) Aliases() []string {
+	names, _ := fs.Glob(os.DirFS(l.Dir), draftPrefix+"*") // the pattern is sound
+	return append(names, current)
+}
 
 // Is reports whether a folder is a layer.
 func Is(dir string) bool {
@@ -94,7 +101,7 @@ func (s Shelf) Names() (names []string) {
 // Find opens a layer by its name or its path.
 func (s Shelf) Find(name string) (*Layer, error) {
 	dir := s.Place(name)
-	if Is(dir) || filepath.Dir(dir) != string(s) {
+	if Is(dir) || strings.Contains(name, "/") {
 		return Open(dir)
 	}
 	err, names := diag.Errorf("there is no layer %s", name), s.Names()
@@ -117,4 +124,40 @@ func (s Shelf) Register(name, dir string) error {
 	link := filepath.Join(string(s), name)
 	_, _ = os.MkdirAll(string(s), 0o777), os.Remove(link) // one to a layer that has gone
 	return os.Symlink(dir, link)
+}
+
+// Pin gives the base's modules the versions that have been loaded, as a site's defaults move on.
+func (l *Layer) Pin(env environ.Env) {
+	loaded := filepath.SplitList(env.Get("LOADEDMODULES"))
+	for i, module := range l.Base.Modules {
+		name := strings.TrimSuffix(module, "/default")
+		if j := slices.IndexFunc(loaded, func(full string) bool { return covers(name, full) }); j >= 0 {
+			l.Base.Modules[i] = loaded[j]
+		}
+	}
+}
+
+// covers reports whether a module's name may mean a full one, as cuda and cuda/12 may cuda/12.6.
+func covers(name, full string) bool {
+	return name == full || strings.HasPrefix(full, name+"/") || strings.Contains(name, "/") && strings.HasPrefix(full, name+".")
+}
+
+// Extend adds modules to the base, such as a compiler. It reports false if more would change what the base has.
+func (l *Layer) Extend(more job.Software) bool {
+	base := l.Base
+	more.ModulePaths = slices.DeleteFunc(more.ModulePaths, func(dir string) bool { return slices.Contains(base.ModulePaths, dir) })
+	more.Modules = slices.DeleteFunc(more.Modules, func(name string) bool {
+		return slices.ContainsFunc(base.Modules, func(full string) bool { return covers(name, full) })
+	})
+	l.Base = base.With(more)
+	return l.Base.Conda == base.Conda && l.Base.Venv == base.Venv && l.Base.Container == base.Container && len(Unreplaced(base.Modules, more.Modules)) == len(base.Modules)
+}
+
+// Unreplaced are those of a base's modules that are not named again, in any version.
+func Unreplaced(base, again []string) []string {
+	return slices.DeleteFunc(slices.Clone(base), func(module string) bool {
+		return slices.ContainsFunc(again, func(other string) bool {
+			return other == module || strings.Contains(other, "/") && filepath.Dir(other) == filepath.Dir(module)
+		})
+	})
 }

@@ -19,6 +19,9 @@ type PipError struct{ Output string }
 
 func (*PipError) Error() string { return "pip has failed" }
 
+// ListPrefix makes one of an addition's packages a file of requirements.
+const ListPrefix = "-r "
+
 const pinsFile = "pins.txt"
 
 var (
@@ -45,7 +48,11 @@ func (a *Addition) install(ctx context.Context, wanted string, added *Added) err
 		return err
 	}
 	a.Say("installing %s", wanted)
-	output, err := a.pip(ctx, "--constraint", pins, "--", wanted)
+	words := []string{"--constraint", pins, "--", wanted}
+	if file, ok := strings.CutPrefix(wanted, ListPrefix); ok {
+		words = []string{"--constraint", pins, "--requirement", file}
+	}
+	output, err := a.pip(ctx, words...)
 	if strings.Contains(output, "(constraint)") && err != nil {
 		return diag.Errorf("%s needs another version of a package that is there already: %w", wanted, err).
 			Hint("what the base has is never changed, so ask for a release that suits it, as in 'NAME<2'")
@@ -69,6 +76,8 @@ func (a *Addition) install(ctx context.Context, wanted string, added *Added) err
 	for _, p := range fresh {
 		if _, err := os.Stat(filepath.Join(p.Folder, p.Record, "REQUESTED")); err == nil { // so no later one moves it
 			a.pins = append(a.pins, p.Name+"=="+p.Version)
+		} else if i := slices.IndexFunc(before, func(old seen) bool { return old.Name == p.Name }); i >= 0 {
+			added.Warnings = append(added.Warnings, fmt.Sprintf("for %s, the layer's %s %s has become %s", wanted, p.Name, before[i].Version, p.Version))
 		}
 		built, err := a.build(ctx, p, output)
 		if err != nil {
@@ -126,9 +135,10 @@ func (a *Addition) build(ctx context.Context, p Package, output string) (built b
 
 // pip tries a build that has failed once more, with the base's packages in view, as extensions of torch and the like need.
 func (a *Addition) pip(ctx context.Context, args ...string) (output string, err error) {
+	here := []string{"--no-user", "--target=", "--root=/", "--prefix", a.draft} // whatever pip's settings say
 	try := func(more ...string) (string, error) {
 		// A build in pip's cache may have been made with other modules.
-		said, err := a.Python.run(ctx, slices.Concat([]string{"-m", "pip", "install", "--no-cache-dir", "--no-input", "--disable-pip-version-check", "--no-warn-script-location"}, a.PipArgs, more, args)...)
+		said, err := a.Python.run(ctx, slices.Concat([]string{"-m", "pip", "install", "--no-cache-dir", "--no-input", "--disable-pip-version-check", "--no-warn-script-location"}, a.PipArgs, more, here, args)...)
 		if err != nil && ctx.Err() == nil {
 			err = &PipError{said.Out + said.Err}
 		}

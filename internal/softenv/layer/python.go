@@ -32,6 +32,7 @@ type Python struct {
 // Description is what a Python says of itself.
 type Description struct {
 	Version, Prefix string
+	Settings        string // its own pip.conf
 	Path            []string
 	Packages        []Package // those that it would import, by name
 }
@@ -63,7 +64,7 @@ func (p Python) run(ctx context.Context, args ...string) (proc.Said, error) {
 		}
 	}
 	argv, env := p.Container.Around(append([]string{program}, args...), p.Env, p.Inside)
-	said, err := proc.Run(ctx, patience, env, "", argv[0], argv[1:]...)
+	said, err := proc.RunApart(ctx, patience, env, argv...)
 	return said, cmp.Or(context.Cause(ctx), err)
 }
 

@@ -1,6 +1,7 @@
 package trial
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,7 +13,6 @@ import (
 	"berth/internal/diag"
 	"berth/internal/environ"
 	"berth/internal/job"
-	"berth/internal/lazy"
 	"berth/internal/proc"
 	"berth/internal/softenv"
 )
@@ -32,7 +32,7 @@ func Confirm(ctx context.Context, env environ.Env, s softenv.SetUp, trusted bool
 			unloaded = append(unloaded, filesIn(dir)...)
 		}
 		s.ModulePaths, s.Modules = nil, slices.DeleteFunc(slices.Clone(s.Modules), func(name string) bool {
-			return !filepath.IsLocal(name) || slices.ContainsFunc(unloaded, func(m Module) bool { return m.answers(name) })
+			return !filepath.IsLocal(name) || strings.HasPrefix(name, "./") || slices.ContainsFunc(unloaded, func(m Module) bool { return m.answers(name) })
 		})
 	}
 	t := confirmModules(ctx, &env, s, unloaded)
@@ -72,9 +72,11 @@ func Absent(option, path, what string) *softenv.Trouble {
 	if near := diag.Nearest(filepath.Base(path), names); near != "" && near != filepath.Base(path) {
 		err = err.Hint("did you mean %s?", filepath.Join(filepath.Dir(path), near))
 	}
-	_, elsewhere := os.Stat("/" + strings.Split(path+"/", "/")[1])
-	return &softenv.Trouble{Option: option, Value: path, Err: err, Doubt: elsewhere != nil}
+	return &softenv.Trouble{Option: option, Value: path, Err: err, Doubt: Foreign(path)}
 }
+
+// Foreign reports whether an absolute path seems to be another machine's, as not even its first folder is here.
+func Foreign(path string) bool { return !exists("/", strings.Split(path+"/", "/")[1]) }
 
 // confirmModules leaves in env what they set.
 func confirmModules(ctx context.Context, env *environ.Env, s softenv.SetUp, unloaded []Module) *softenv.Trouble {
@@ -89,9 +91,10 @@ func confirmModules(ctx context.Context, env *environ.Env, s softenv.SetUp, unlo
 	failed, isStep := errors.AsType[*failure](err)
 	at := slices.IndexFunc(s.Modules, func(name string) bool { return isStep && failed.step == softenv.Loading(name) })
 	t := &softenv.Trouble{Option: job.ModuleOption, Value: s.Modules[max(at, 0)], Err: err, Doubt: !isStep}
-	if s.Modules = s.Modules[:max(at, 0)]; !isStep {
+	if !isStep {
 		return t
 	}
+	s.Modules = s.Modules[:max(at, 0)]
 	all, err := Modules(ctx, *env, s)
 	if errors.Is(err, ErrNoModules) {
 		t.Err, t.Doubt = diag.Errorf("%w, so %s cannot be loaded", err, t.Value).Hint("berth looks for Lmod and Environment Modules by $LMOD_PKG and $MODULESHOME, and in /etc/profile"), true
@@ -105,7 +108,7 @@ func confirmModules(ctx context.Context, env *environ.Env, s softenv.SetUp, unlo
 	case !slices.ContainsFunc(found, func(m Module) bool { return m.Available }):
 		t.Err = diag.Errorf("the module %s can be loaded only after others", t.Value).Hint("module spider %s names them; give each its --module, before this one", found[len(found)-1])
 	default:
-		t.Err = diag.Errorf("the module %s does not load: %s", t.Value, failed.said)
+		t.Err = diag.Errorf("the module %s does not load: %s", t.Value, cmp.Or(failed.said, "it gives no reason"))
 	}
 	return t
 }
@@ -148,8 +151,6 @@ func confirmConda(ctx context.Context, env environ.Env, s softenv.SetUp) *soften
 	return t
 }
 
-var activated = lazy.Regexp(`(?m)^\s*(?:export )?VIRTUAL_ENV=['"]?(/[^'"\n]*)['"]?$`)
-
 func confirmVenv(dir string) *softenv.Trouble {
 	t := Absent(job.VenvOption, dir, "venv")
 	if t != nil {
@@ -162,9 +163,9 @@ func confirmVenv(dir string) *softenv.Trouble {
 		return t
 	}
 	here, _ := os.Stat(dir) // it has just been seen
-	if m := activated().FindSubmatch(script); m != nil {
-		if there, _ := os.Stat(string(m[1])); !os.SameFile(here, there) {
-			t.Err = diag.Errorf("the venv %s was made as %s, and works only there", dir, m[1]).Hint("make it again, or move it back")
+	if home := softenv.MadeAs(script); home != "" {
+		if there, _ := os.Stat(home); !os.SameFile(here, there) {
+			t.Err = diag.Errorf("the venv %s was made as %s, and works only there", dir, home).Hint("make it again, or move it back")
 			return t
 		}
 	}

@@ -155,7 +155,9 @@ func Unknown(name string, modules []Module) *diag.Error {
 			near = append(near, m.String())
 		}
 	}
-	if slices.Reverse(near); near == nil { // the newest first
+	slices.Reverse(near) // the newest first, and what is hidden last
+	slices.SortStableFunc(near, func(a, b string) int { return strings.Count(a, "/.") - strings.Count(b, "/.") })
+	if near == nil {
 		return err.Hint("berth env modules lists those that there are, and --module-path adds a folder of them")
 	}
 	return err.Hint("did you mean %s?", diag.List(near, 6))

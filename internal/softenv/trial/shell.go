@@ -30,16 +30,17 @@ func oneLine(text string) string {
 
 // ask runs the lines of a set-up and then a question, and returns what that alone prints, and what the set-up did.
 func ask(ctx context.Context, env environ.Env, lines []string, question string) (answer, remarks string, err error) {
-	const failed = "\x00"
-	script := slices.Concat([]string{`exec 9>&1 >&2`, `fail() { printf '\0%s' "$1" >&9; exit 0; }`}, lines, []string{"{", question, "} >&9", "exit 0"})
+	const begun, failed = "\x00\x00", "\x00" // what comes before the first is from $BASH_ENV
+	script := slices.Concat([]string{`set +eu; printf '\0\0'; exec 9>&1 >&2`, `fail() { printf '\0%s' "$1" >&9; exit 0; }`}, lines, []string{"{", question, "} >&9", "exit 0"})
 	said, err := proc.Run(ctx, patience, env, "", "/bin/bash", "--norc", "-c", strings.Join(script, "\n"), "bash")
 	remarks = strings.TrimSpace(diag.WithoutEscapes(said.Err))
-	if step, ok := strings.CutPrefix(said.Out, failed); ok {
+	_, answer, _ = strings.Cut(said.Out, begun)
+	if step, ok := strings.CutPrefix(answer, failed); ok {
 		return "", "", &failure{step, oneLine(remarks)}
 	} else if err != nil {
 		return "", "", fmt.Errorf("the set-up failed: %w", err)
 	}
-	return said.Out, remarks, nil
+	return answer, remarks, nil
 }
 
 // After returns the variables of a shell that has run the lines, and what they have printed.
@@ -56,7 +57,8 @@ func After(ctx context.Context, env environ.Env, lines ...string) (_ environ.Env
 // Apply is After for a set-up. Of a step that fails, it says what is missing and what comes near.
 func Apply(ctx context.Context, env environ.Env, s softenv.SetUp) (_ environ.Env, remarks string, err error) {
 	after, remarks, err := After(ctx, env, s.Lines()...)
-	if s.Container = ""; err != nil && ctx.Err() == nil {
+	if err != nil && ctx.Err() == nil {
+		s.Container = "" // which no line has looked for
 		if t := Confirm(ctx, env, s, true); t != nil {
 			err = t
 		}
