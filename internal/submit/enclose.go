@@ -31,19 +31,17 @@ func Enclose(s job.Software, w Work) (e Enclosure) {
 			launcher = c.Program()
 		}
 	}
-	switch {
-	case s.Container != "" && (spreads || binds):
-		if w.Script != nil {
-			e.Note = "the container goes around what berth starts, and the rest of the script runs outside it"
-		}
-	default:
+	if s.Container == "" || !spreads && !binds {
 		e.Whole = w.Script != nil || !spreads
+	} else if w.Script != nil {
+		e.Note = "the container goes around what berth starts, and the rest of the script runs outside it"
 	}
-	if s.Pack != "" && !e.Whole && !spreads {
+	switch {
+	case s.Pack != "" && !e.Whole && !spreads:
 		e.Warning = "berth exec unpacks nothing, so the container will not have the pack; berth launch does both"
-	} else if launcher != "" && s.Pack != "" {
+	case launcher != "" && s.Pack != "":
 		e.Warning = "what " + launcher + " starts on other nodes will not find the pack; berth launch and berth run unpack it on all"
-	} else if launcher != "" {
+	case launcher != "":
 		e.Warning = "what " + launcher + " starts will not be in the container; put berth exec -- before the program"
 	}
 	return e
