@@ -11,7 +11,7 @@ import sys
 
 def fields(path: str) -> "dict[str, str]":
     """Read the headers of a package's record, which is a folder or a file."""
-    found: "dict[str, str]" = {}
+    found: dict[str, str] = {}
     for name in (path + "/METADATA", path + "/PKG-INFO", path):
         if os.path.isfile(name) and os.access(name, os.R_OK):
             with open(name, encoding="utf-8", errors="replace") as record:
