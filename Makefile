@@ -9,7 +9,7 @@ build: ## the static binary, bin/berth
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags='-s -w' -o bin/berth ./cmd/berth
 
 test: ## as any user, with no scheduler and no GPU; GOFLAGS=-race adds the race detector
-	$(GO) test ./...
+	$(GO) test ./testbed/conformance ./... # the first mostly waits, and so had best not come last
 
 conformance: ## bin/conformance, which holds a real cluster to the suite; see docs/testing.md
 	CGO_ENABLED=0 $(GO) test -c -trimpath -o bin/conformance ./testbed/conformance

@@ -3,8 +3,8 @@
 // Package testbed tests berth on real Slurm. Each script has a three-node cluster of its own, whose
 // GPUs are device files with no driver. It starts in the home folder of an ordinary user there.
 //
-// sbatch and Slurm's other commands reach that cluster; "login COMMAND" runs a command as the user,
-// and "admin HOST COMMAND" as root.
+// sbatch and Slurm's other commands reach that cluster, and "batch" is a prompt sbatch --wait. "login COMMAND" runs a
+// command as the user, and "admin HOST COMMAND" as root.
 package testbed
 
 import (
@@ -73,7 +73,8 @@ func (c cluster) up(files string, options ...string) error {
 	defer starting.Unlock()
 	_, err := c.sh(`files=$1; shift
 		"$0" up "$@"
-		cp ../bin/berth ../bin/conformance "$ROOT/home/bin"
+		cp ../bin/berth ../bin/conformance batch "$ROOT/home/bin"
+		cp batch "$ROOT/bin"
 		cp -r ../examples make_index.py "$files"/* "$ROOT/home"
 		chown -R --reference="$ROOT/home" "$ROOT/home"
 		cd "$ROOT/bin"
