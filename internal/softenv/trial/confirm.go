@@ -35,7 +35,12 @@ func Confirm(ctx context.Context, env environ.Env, s softenv.SetUp, trusted bool
 			return !filepath.IsLocal(name) || strings.HasPrefix(name, "./") || slices.ContainsFunc(unloaded, func(m Module) bool { return m.answers(name) })
 		})
 	}
+	// Modules that are merely installed, as on a laptop, say little of where a script is meant to run.
+	unused := !trusted && unloaded == nil && env.Get("MODULEPATH") == ""
 	t := confirmModules(ctx, &env, s, unloaded)
+	if t != nil && unused {
+		t.Doubt = true
+	}
 	if t == nil && s.Conda != "" {
 		t = confirmConda(ctx, env, s)
 	}
