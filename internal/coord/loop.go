@@ -144,6 +144,9 @@ func (s *sweep) handle(e Event) {
 		case m.Freed != nil:
 			// Under --fail-fast, no task may start in the slot of one that is about to end the run.
 			if a := s.attempts[m.Freed.Key]; a != nil && (!m.Freed.Failed || !s.FailFast) {
+				if !m.Freed.Failed { // the next task starts before the result is in
+					s.durations.add(time.Since(a.began))
+				}
 				s.free(a)
 			}
 		case m.Result != nil:
@@ -181,8 +184,6 @@ func (s *sweep) finish(r *wire.Result) {
 		e.Reason = "timed out after " + job.FormatDuration(s.Timeout)
 	case r.Stalled:
 		e.Reason = s.fleet.Stalled(a.node.Name)
-	case r.Succeeded():
-		s.durations.add(time.Since(a.began))
 	}
 	e.Reason, a.blameless = Unsaved(e.Reason, r), r.OutOfMemory || r.Unsaved != ""
 	if r.Unsaved != "" {
