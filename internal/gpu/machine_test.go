@@ -10,8 +10,8 @@ import (
 	"berth/internal/gpu"
 )
 
-// fake is a machine. All these trees are synthetic: they follow the drivers' documented layouts, and
-// none was captured from real hardware. GPU n of a machine is the one at pci(n), with uuid(n).
+// fake is a machine. The trees that its methods build are synthetic, after the drivers' documented
+// layouts. GPU n of a machine is the one at pci(n), with uuid(n).
 type fake struct {
 	files  fstest.MapFS
 	denied map[string]bool // by a device cgroup
