@@ -71,7 +71,7 @@ func (c *converting) run(name string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	if _, err := os.Lstat(c.output); err == nil && !c.force {
+	if _, err := os.Lstat(c.output); err == nil && !c.force && c.streamAt(c.output) == nil {
 		return c.cannotSave(fs.ErrExist)
 	}
 	r, err := c.convert(f, c.fromSite, target, job.Request{})
@@ -171,6 +171,10 @@ func (a *app) convert(f *script.File, fromSite string, target submit.Place, over
 
 // save gives a new file the old script's mode.
 func (c *converting) save(source, text string) error {
+	if stream := c.streamAt(c.output); stream != nil {
+		_, err := stream.WriteString(text)
+		return err
+	}
 	if _, err := os.Lstat(c.output); err == nil && c.force {
 		return atomic.Replace(c.output, []byte(text))
 	}

@@ -319,13 +319,3 @@ func (o *ordering) jobEnv(r job.Request) environ.Env {
 func (o *ordering) canRun(program string) bool {
 	return program == "berth" || proc.Which(o.env, program) != "" || strings.Contains(program, "/") && unix.Access(program, unix.X_OK) == nil
 }
-
-func exists(path string) bool { _, err := os.Stat(path); return err == nil }
-
-func writable(dir string) error { return unix.Access(dir, unix.W_OK) }
-
-func sameFile(a, b string) bool {
-	one, _ := os.Stat(a) // what is missing is the same as nothing
-	other, _ := os.Stat(b)
-	return os.SameFile(one, other)
-}

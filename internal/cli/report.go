@@ -80,13 +80,14 @@ argument it takes the latest job, or the newest run that was started by hand sin
 var partOfRun = lazy.Regexp(`^(journal|claim)-\d+\.jsonl?$`)
 
 func (a *app) saveReport(path string, write func(io.Writer) error) error {
-	switch path {
-	case "":
+	switch stream := a.streamAt(path); {
+	case path == "":
 		return nil
-	case "-":
+	case path == "-":
 		return write(a.Out)
-	}
-	if partOfRun().MatchString(filepath.Base(path)) && exists(path) {
+	case stream != nil:
+		return write(stream)
+	case partOfRun().MatchString(filepath.Base(path)) && exists(path):
 		return diag.Errorf("%s is a part of the run", path).Hint("choose another name")
 	}
 	var text bytes.Buffer

@@ -39,7 +39,7 @@ Draws this node and marks what this job owns of it, or draws a site's node or on
 			}
 			picture := ui.Picture{Machine: node.Machine, CPUs: node.Allowed, GPUs: mask.Of(node.Share.Cards(node.Share.AllGPUs())...)}
 			if len(args) == 1 {
-				if err := writeSVG(args[0], picture); err != nil || !a.json {
+				if err := a.writeSVG(args[0], picture); err != nil || !a.json {
 					return err
 				}
 			}
@@ -59,9 +59,13 @@ Draws this node and marks what this job owns of it, or draws a site's node or on
 	return cmd
 }
 
-func writeSVG(name string, picture ui.Picture) error {
+func (a *app) writeSVG(name string, picture ui.Picture) error {
 	if filepath.Ext(name) == ".xml" {
 		return diag.Errorf("--svg would overwrite %s", name).Hint("to draw that dump, write --topology %s", name)
+	}
+	if stream := a.streamAt(name); stream != nil {
+		_, err := stream.WriteString(picture.SVG())
+		return err
 	}
 	if err := os.WriteFile(name, []byte(picture.SVG()), 0o666); err != nil {
 		return fmt.Errorf("cannot write %s: %w", name, diag.Cause(err))

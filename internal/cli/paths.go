@@ -1,0 +1,29 @@
+package cli
+
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+func exists(path string) bool { _, err := os.Stat(path); return err == nil }
+
+func writable(dir string) error { return unix.Access(dir, unix.W_OK) }
+
+func sameFile(a, b string) bool {
+	one, _ := os.Stat(a) // what is missing is the same as nothing
+	other, _ := os.Stat(b)
+	return os.SameFile(one, other)
+}
+
+// streamAt returns standard output or error if path names it, as /dev/stdout does, or else nil. Such a path is written
+// through the stream: to open it anew or replace it would wipe the log that the stream goes to.
+func (a *app) streamAt(path string) *os.File {
+	named, _ := os.Stat(path) // what is missing is no stream
+	for _, stream := range []*os.File{a.Out, a.Err} {
+		if open, _ := stream.Stat(); os.SameFile(named, open) {
+			return stream
+		}
+	}
+	return nil
+}
