@@ -34,6 +34,7 @@ type job struct {
 	AtOnce              int // how many of an array may run; 0 is all
 	After               []dependency
 	Submitted           time.Time
+	Runner              process // until it has seen the job end
 	Runs                []*run
 }
 
@@ -168,6 +169,7 @@ func update(dir string, change func(*cluster) error) (*cluster, error) {
 	if err := change(c); err != nil {
 		return nil, err
 	}
+	c.rouse() // first, so that no change is saved unannounced by a command that is then killed
 	return c, c.save(data)
 }
 

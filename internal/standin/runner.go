@@ -14,10 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	runnerFlag = "--stand-in-runner"
-	tick       = 50 * time.Millisecond
-)
+const runnerFlag = "--stand-in-runner"
 
 // newJob is a job with what it takes from its submitter.
 func (c *cluster) newJob() *job {
@@ -46,7 +43,8 @@ func (c *cluster) submit(j *job) error {
 			return err
 		}
 		if err = cmd.Start(); err == nil {
-			c.Processes = append(c.Processes, inspect(cmd.Process.Pid))
+			j.Runner = inspect(cmd.Process.Pid)
+			c.Processes = append(c.Processes, j.Runner)
 		}
 		return err
 	})
@@ -69,13 +67,14 @@ func runner(dir string, id int) error {
 	wake := make(chan os.Signal, 1)
 	signal.Notify(wake, syscall.SIGCHLD, syscall.SIGINT, syscall.SIGHUP)
 	for done := false; !done; {
+		var rest time.Duration
 		if _, err := update(dir, func(c *cluster) (err error) {
 			j := c.job(id)
 			if j == nil {
 				return errors.New("the submission was cut short")
 			}
 			syscall.Umask(j.Umask)
-			done = !reap(j) && j.ended()
+			children := reap(j)
 			for _, r := range j.Runs {
 				if !r.started() && !r.ended() {
 					err = errors.Join(err, c.dispatch(j, r))
@@ -84,6 +83,10 @@ func runner(dir string, id int) error {
 					c.tend(j, r)
 				}
 			}
+			if j.ended() {
+				j.Runner, done = process{}, !children
+			}
+			rest = either(done, 0, max(c.rest(j), tick))
 			return err
 		}); err != nil {
 			fmt.Fprintln(os.Stderr, "stand-in runner:", err)
@@ -91,7 +94,7 @@ func runner(dir string, id int) error {
 		}
 		select {
 		case <-wake:
-		case <-time.After(tick):
+		case <-time.After(rest):
 		}
 	}
 	return nil
@@ -118,19 +121,29 @@ func reap(j *job) bool {
 }
 
 func (c *cluster) dispatch(j *job, r *run) error {
-	waiting, hopeless := c.waits(j)
-	if hopeless && c.PBS {
+	if c.givesUp(j) {
 		r.stop(unmet)
 	}
-	if waiting || j.Held || j.full() {
-		return nil
-	}
-	if r.Shares, _ = c.place(j); r.Shares == nil {
+	if r.Shares = c.room(j); r.Shares == nil {
 		return nil
 	}
 	script := &task{Argv: []string{c.script(j)}, Stdio: [3]string{1: c.spool(j, r, ".OU"), 2: c.spool(j, r, ".ER")}}
 	r.Started, r.Tasks = time.Now(), []*task{script}
 	return either(c.PBS, c.beginPBS, c.beginLSF)(j, r, script)
+}
+
+func (c *cluster) givesUp(j *job) bool {
+	_, hopeless := c.waits(j)
+	return hopeless && c.PBS
+}
+
+// room is where another of j's runs may start now, if anywhere.
+func (c *cluster) room(j *job) []share {
+	if waiting, _ := c.waits(j); waiting || j.Held || j.full() {
+		return nil
+	}
+	shares, _ := c.place(j)
+	return shares
 }
 
 func (j *job) full() bool { return j.AtOnce > 0 && count(j.Runs, (*run).running) >= j.AtOnce }
