@@ -22,7 +22,7 @@ func (c *cluster) lsfFind(id string) (*job, []*run) {
 
 func bkill(c *cluster, args []string) error {
 	var result refusal
-	_, err := update(c.Dir, func(c *cluster) error {
+	err := update(c.Dir, func(c *cluster) error {
 		for _, id := range args {
 			_, runs := c.lsfFind(id)
 			if count(runs, (*run).ended) == len(runs) {

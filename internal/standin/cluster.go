@@ -23,19 +23,20 @@ type cluster struct {
 // A job is one submission.
 type job struct {
 	request
-	ID                  int
-	Name, Queue, Script string
-	Given, Resources    map[string]string // the options, and PBS's Resource_List
-	Env, Kept           map[string]string
-	Cwd, Home, Bin      string
-	Umask               int
-	Limit               time.Duration // 0 is none
-	Held, Array         bool
-	AtOnce              int // how many of an array may run; 0 is all
-	After               []dependency
-	Submitted           time.Time
-	Runner              process // until it has seen the job end
-	Runs                []*run
+	ID               int
+	Name, Queue      string
+	Script           string            `json:"-"` // is kept in the spool, as every command reads the whole state
+	Given, Resources map[string]string // the options, and PBS's Resource_List
+	Env, Kept        map[string]string
+	Cwd, Home, Bin   string
+	Umask            int
+	Limit            time.Duration // 0 is none
+	Held, Array      bool
+	AtOnce           int // how many of an array may run; 0 is all
+	After            []dependency
+	Submitted        time.Time
+	Runner           process // until it has seen the job end
+	Runs             []*run
 }
 
 type dependency struct {
@@ -148,29 +149,33 @@ func (c *cluster) save(old []byte) error {
 	return os.Rename(c.path("state.new"), c.path("state"))
 }
 
-// update changes the cluster under its lock and returns the result. After an error nothing is saved.
-func update(dir string, change func(*cluster) error) (*cluster, error) {
+// load reads the cluster, and needs no lock: the file is only ever replaced.
+func load(dir string) (c *cluster, data []byte, err error) {
+	if data, err = os.ReadFile(filepath.Join(dir, "state")); err == nil {
+		err = json.Unmarshal(data, &c)
+	}
+	return c, data, err
+}
+
+// update changes the cluster under its lock. After an error nothing is saved.
+func update(dir string, change func(*cluster) error) error {
 	lock, err := os.Open(dir)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer lock.Close()
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return nil, err
+		return err
 	}
-	data, err := os.ReadFile(filepath.Join(dir, "state"))
+	c, data, err := load(dir)
 	if err != nil {
-		return nil, err
-	}
-	c := new(cluster)
-	if err := json.Unmarshal(data, c); err != nil {
-		return nil, err
+		return err
 	}
 	if err := change(c); err != nil {
-		return nil, err
+		return err
 	}
 	c.rouse() // first, so that no change is saved unannounced by a command that is then killed
-	return c, c.save(data)
+	return c.save(data)
 }
 
 func write(path string, flag int, text string) error {

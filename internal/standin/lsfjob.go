@@ -70,7 +70,8 @@ The output (if any) follows:
 func (c *cluster) endLSF(j *job, r *run) {
 	done := c.lsfState(j, r) == "DONE"
 	ending := either(r.Why == "" || c.Volclava, "", lsfReasons[r.Why]+".\n") + either(done, "Successfully completed.", c.lsfEnding(j, r))
-	report := fmt.Sprintf(lsfReport, r.Shares[0].Host, j.ID, j.Name, either(done, "Done", "Exited"), j.Script, ending)
+	script, _ := os.ReadFile(c.script(j))
+	report := fmt.Sprintf(lsfReport, r.Shares[0].Host, j.ID, j.Name, either(done, "Done", "Exited"), script, ending)
 	for _, stream := range []struct{ option, suffix, head string }{{"o", ".OU", report}, {"e", ".ER", ""}} {
 		afresh := j.Given[stream.option+"o"]
 		path := strings.NewReplacer("%J", strconv.Itoa(j.ID), "%I", strconv.Itoa(r.Index)).Replace(cmp.Or(afresh, j.Given[stream.option]))

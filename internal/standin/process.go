@@ -85,6 +85,8 @@ func (t *task) start() error {
 	for name, value := range t.Env {
 		attr.Env = append(attr.Env, name+"="+value)
 	}
+	search := t.Env["PATH"]
+	t.Env = nil // it would be half of the cluster's state
 	for fd, path := range t.Stdio {
 		file, err := os.OpenFile(either(path == "", os.DevNull, path), either(fd == 0, os.O_RDONLY, os.O_WRONLY|os.O_CREATE|os.O_APPEND), 0o666)
 		if err != nil {
@@ -105,7 +107,7 @@ func (t *task) start() error {
 		defer func() { _ = unix.SchedSetaffinity(0, &all) }()
 	}
 	path := t.Argv[0]
-	for _, dir := range filepath.SplitList(t.Env["PATH"]) {
+	for _, dir := range filepath.SplitList(search) {
 		if !strings.Contains(path, "/") && unix.Access(dir+"/"+path, unix.X_OK) == nil {
 			path = dir + "/" + path
 		}

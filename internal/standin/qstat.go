@@ -57,7 +57,7 @@ func (c *cluster) pbsEach(name string, ids []string, visit func(*job, *run) (com
 
 func qdel(c *cluster, args []string) error {
 	var result refusal
-	_, err := update(c.Dir, func(c *cluster) error {
+	err := update(c.Dir, func(c *cluster) error {
 		result = c.pbsEach("qdel", args, func(j *job, r *run) string {
 			if j.ended() || r != nil && r.ended() {
 				return "Job has finished " + j.pbsID(r)

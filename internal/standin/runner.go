@@ -30,7 +30,7 @@ func (c *cluster) newJob() *job {
 
 // submit numbers j and starts its runner.
 func (c *cluster) submit(j *job) error {
-	_, err := update(c.Dir, func(c *cluster) error {
+	return update(c.Dir, func(c *cluster) error {
 		j.ID, j.Submitted = len(c.Jobs)+either(c.PBS, 0, 1), time.Now()
 		c.Jobs = append(c.Jobs, j)
 		self, err := os.Executable()
@@ -48,7 +48,6 @@ func (c *cluster) submit(j *job) error {
 		}
 		return err
 	})
-	return err
 }
 
 func (c *cluster) script(j *job) string { return c.path("spool", fmt.Sprintf("%d.SC", j.ID)) }
@@ -68,7 +67,7 @@ func runner(dir string, id int) error {
 	signal.Notify(wake, syscall.SIGCHLD, syscall.SIGINT, syscall.SIGHUP)
 	for done := false; !done; {
 		var rest time.Duration
-		if _, err := update(dir, func(c *cluster) (err error) {
+		if err := update(dir, func(c *cluster) (err error) {
 			j := c.job(id)
 			if j == nil {
 				return errors.New("the submission was cut short")
@@ -204,26 +203,26 @@ func (c *cluster) launch(j *job, r *run, tasks []*task, forward ...os.Signal) ([
 		signal.Notify(signals, s)
 	}
 	var first int
-	_, err := update(c.Dir, func(c *cluster) error {
+	err := update(c.Dir, func(c *cluster) error {
 		r := c.job(j.ID).run(r.Index)
 		first, r.Tasks = len(r.Tasks), append(r.Tasks, tasks...)
 		return nil
 	})
 	for err == nil && find(tasks, func(t *task) bool { return !t.Done }) != nil {
-		var caught syscall.Signal
 		select {
 		case s := <-signals:
-			caught = s.(syscall.Signal)
+			err = update(c.Dir, func(c *cluster) error {
+				for _, t := range c.job(j.ID).run(r.Index).Tasks[first:][:len(tasks)] {
+					t.Signal = s.(syscall.Signal)
+				}
+				return nil
+			})
 		case <-time.After(tick):
-		}
-		_, err = update(c.Dir, func(c *cluster) error {
-			r := c.job(j.ID).run(r.Index)
-			tasks = r.Tasks[first:][:len(tasks)]
-			for _, t := range tasks {
-				t.Signal = either(caught != 0, caught, t.Signal)
+			if c, _, err = load(c.Dir); err == nil {
+				r = c.job(j.ID).run(r.Index)
+				tasks, err = r.Tasks[first:][:len(tasks)], either(r.ended(), errors.New("the job has ended"), nil)
 			}
-			return either(r.ended(), errors.New("the job has ended"), nil)
-		})
+		}
 	}
 	return tasks, err
 }

@@ -57,14 +57,13 @@ func LSF(dir string, o Options) ([]string, error) {
 
 // Down ends every process that the cluster in dir started.
 func Down(dir string) error {
-	_, err := update(dir, func(c *cluster) error {
+	return update(dir, func(c *cluster) error {
 		for _, p := range c.Processes {
 			p.end()
 		}
 		c.Processes = nil
 		return nil
 	})
-	return err
 }
 
 //go:embed testdata/pbs/*.json testdata/lsf/commands.txt
@@ -113,13 +112,17 @@ func call(name string, do command, conf string, args []string) int {
 func answer(name string, do command, dir string, args []string) error {
 	data, _ := os.ReadFile(filepath.Join(dir, "fault."+name))
 	fault := strings.TrimSpace(string(data))
-	c, err := update(dir, func(c *cluster) error {
-		if fault == "hang" {
+	c, _, err := load(dir)
+	if err == nil && fault == "hang" {
+		err = update(dir, func(c *cluster) error {
 			c.Processes = append(c.Processes, inspect(os.Getpid()))
-		}
+			return nil
+		})
+	}
+	if err == nil {
 		line := strings.Join(append([]string{name}, args...), " ")
-		return write(c.path("calls"), os.O_APPEND, strings.ReplaceAll(line, "\n", `\n`)+"\n")
-	})
+		err = write(c.path("calls"), os.O_APPEND, strings.ReplaceAll(line, "\n", `\n`)+"\n")
+	}
 	switch {
 	case err != nil:
 		return err

@@ -103,7 +103,7 @@ func (s site) replay(name, format, skip string, accepted func(id string, job obj
 			accepted(strings.Trim(split(got, " \n")[either(got[0] == 'J', 1, 0)], "<>"), c.Job)
 		}
 		// Held jobs would pile up and slow the rest.
-		_, err := update(s.dir+"/cluster", func(c *cluster) error { c.Jobs = nil; return nil })
+		err := update(s.dir+"/cluster", func(c *cluster) error { c.Jobs = nil; return nil })
 		s.must(errors.Join(err, Down(s.dir+"/cluster")))
 	}
 }
