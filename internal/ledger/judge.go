@@ -83,6 +83,8 @@ func (r *Record) judgePart(index int, said *job.Status, a *answer, covered, gone
 		return cancel.Status
 	case said != nil && said.State.Over():
 		return refine(*said, end, cancel)
+	case a.renewable && said != nil && said.State == job.IsRunning && end != nil && end.Signal != "": // it may still be saving its work
+		return *said
 	case news(end) && end.Signal != "" && end.State != job.IsTimeout && cancel == nil:
 		return job.Status{State: job.IsUnknown, Reason: end.Reason + ", and the scheduler has not yet said whether it will run again"}
 	case end != nil && (end.Signal == "" || news(end) || said == nil && covered && a.Trouble == ""):

@@ -19,11 +19,14 @@ type scheduler struct {
 	says      []job.Status
 	fails     error
 	asked     int
+	meanwhile func() // happens while it is asked
 	cancelled []job.Ref
 }
 
 func (s *scheduler) Status(context.Context, []string) ([]job.Status, error) {
-	s.asked++
+	if s.asked++; s.meanwhile != nil {
+		s.meanwhile()
+	}
 	return s.says, s.fails
 }
 
@@ -118,6 +121,22 @@ func TestAJobThatWasStoppedMayRunAgain(t *testing.T) {
 	parent.Cancelled(whole, "")
 	w.expect(parent, job.IsCancelled, true)
 	w.expect(child, job.IsCancelled, true)
+}
+
+func TestAJobThatIsStoppedAsTheSchedulerAnswersIsNotOverYet(t *testing.T) {
+	for _, state := range []job.State{job.IsCancelled, job.IsTimeout} {
+		w := newWorld(t, 0)
+		r := w.submit(Record{ID: "1", Marked: true})
+		w.must(r.Start(whole))
+		if state == job.IsCancelled {
+			r.Cancelled(whole, "")
+		}
+		w.say("1", whole, job.IsRunning)
+		w.meanwhile = func() { w.must(r.End(whole, Ending{Status: job.Status{State: state}, Signal: "SIGTERM"})) }
+		w.expect(r, job.IsRunning, false)
+		w.meanwhile, w.says = nil, nil
+		w.expect(r, state, true)
+	}
 }
 
 func TestOnlyANewStartBeatsTheSchedulersPending(t *testing.T) {

@@ -28,7 +28,8 @@ type answer struct {
 	Parts    []job.Status `json:"parts,omitempty"`
 	Trouble  string       `json:"trouble,omitempty"`
 
-	byNumber map[string][]job.Status
+	byNumber  map[string][]job.Status
+	renewable bool // the polling limit lets the next question be waited for
 }
 
 // covers reports whether the question was about this very job, and not an earlier one with its id.

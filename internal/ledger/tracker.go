@@ -45,6 +45,7 @@ func (t *Tracker) Look(ctx context.Context, records []*Record, since time.Time) 
 	}
 	if open != nil {
 		a := t.obtain(ctx, open, since)
+		a.renewable = t.Every <= worthWaiting
 		for _, r := range open {
 			known[r] = t.dropIfDoomed(ctx, r.report(a), a)
 		}
