@@ -65,6 +65,7 @@ const (
 
 func (r *run) started() bool { return !r.Started.IsZero() }
 func (r *run) ended() bool   { return !r.Ended.IsZero() }
+func (r *run) queued() bool  { return !r.started() && !r.ended() }
 func (r *run) running() bool { return r.started() && !r.ended() }
 func (r *run) failed() bool  { return r.Why != "" || r.ended() && r.Tasks[0].Status != 0 }
 

@@ -235,7 +235,7 @@ func (c *cluster) pbsRecord(j *job, r *run) object {
 	if r == nil {
 		var left []string
 		for _, each := range j.Runs {
-			if !each.started() && !each.ended() {
+			if each.queued() {
 				left = append(left, strconv.Itoa(each.Index))
 			}
 		}

@@ -25,8 +25,7 @@ func (c *cluster) rouse() {
 
 // rest is how long j's runner has nothing to do, unless a child of its ends or the cluster changes.
 func (c *cluster) rest(j *job) time.Duration {
-	queued := find(j.Runs, func(r *run) bool { return !r.started() && !r.ended() }) != nil
-	if queued && (c.givesUp(j) || c.room(j) != nil) {
+	if find(j.Runs, (*run).queued) != nil && (c.givesUp(j) || c.room(j) != nil) {
 		return 0
 	}
 	rest := longestRest

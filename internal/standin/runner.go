@@ -75,7 +75,7 @@ func runner(dir string, id int) error {
 			syscall.Umask(j.Umask)
 			children := reap(j)
 			for _, r := range j.Runs {
-				if !r.started() && !r.ended() {
+				if r.queued() {
 					err = errors.Join(err, c.dispatch(j, r))
 				}
 				if r.running() {
