@@ -52,6 +52,7 @@ func TestStrangersDoNotDisturbARun(t *testing.T) {
 		write(t, filepath.Join(dir, "connect"), "")
 		_, _ = cmd.Process.Kill(), cmd.Wait()
 		expectNoProcessIn(t, dir)
+		t.Logf("berth printed:\n%s", &printed)
 	})
 
 	folder := journal.Folder(filepath.Join(dir, "run"))

@@ -1,11 +1,13 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/netip"
 	"os"
@@ -78,24 +80,42 @@ func (t *Ticket) addressesFromHere() []string {
 	return others
 }
 
-// dial tries one address a few times, since a busy coordinator may drop a connection.
-func dial(ctx context.Context, address string, config *tls.Config, wait time.Duration) (_ *tls.Conn, err error) {
-	for range 3 {
+// dial tries one address a few times, and for as long as a crowded coordinator answers and then hangs up.
+func dial(ctx context.Context, address string, config *tls.Config, wait time.Duration) (conn *tls.Conn, err error) {
+	for failures := 0; failures < 3; {
 		select {
 		case <-ctx.Done():
-			if err == nil {
-				err = ctx.Err()
-			}
-			return nil, err
+			return nil, cmp.Or(err, ctx.Err())
 		case <-time.After(wait):
 		}
-		var conn net.Conn
-		if conn, err = (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", address); err == nil {
-			return conn.(*tls.Conn), nil
+		if conn, err = enter(ctx, address, config); err == nil {
+			return conn, nil
 		}
-		wait = time.Second
+		if wait = rand.N(2 * headStart); !hungUp(err) {
+			failures, wait = failures+1, time.Second
+		}
 	}
 	return nil, err
+}
+
+// enter connects, and waits for the welcome.
+func enter(ctx context.Context, address string, config *tls.Config) (*tls.Conn, error) {
+	conn, err := (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	secure := conn.(*tls.Conn)
+	keep := context.AfterFunc(ctx, func() { _ = abrupt{secure}.Close() })
+	if _, err = io.CopyN(io.Discard, conn, int64(len(welcome))); !keep() {
+		return nil, ctx.Err()
+	} else if err != nil {
+		return nil, errors.Join(err, abrupt{secure}.Close())
+	}
+	return secure, nil
+}
+
+func hungUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
 // Why words the failure of a connection.

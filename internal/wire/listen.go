@@ -18,6 +18,9 @@ const (
 	maxLobby       = 16 << 10 // each costs memory too
 )
 
+// welcome, an empty frame, tells a caller that it has been let in. Its own handshake ends too early for that.
+var welcome [headerSize]byte
+
 // Listener admits the holders of its ticket.
 type Listener struct {
 	Ticket *Ticket
@@ -85,7 +88,10 @@ func (l *Listener) Serve(admit func(io.ReadWriteCloser)) {
 			defer cancel()
 			conn := tls.Server(raw, l.config)
 			err := conn.HandshakeContext(ctx)
-			if unproven.leave(place); err != nil {
+			if unproven.leave(place); err == nil {
+				_, err = conn.Write(welcome[:])
+			}
+			if err != nil {
 				_ = raw.Close()
 				return
 			}
@@ -95,7 +101,7 @@ func (l *Listener) Serve(admit func(io.ReadWriteCloser)) {
 }
 
 // A lobby holds the connections that have yet to show the ticket. They get at most half the files that the process
-// may open, or idle strangers would shut the agents out. The oldest makes way, and an agent would dial again.
+// may open, or idle strangers would shut the agents out. The oldest makes way, and an agent dials again until it is welcomed.
 type lobby struct {
 	room    uint64
 	mu      sync.Mutex

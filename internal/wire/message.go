@@ -22,7 +22,7 @@ import (
 )
 
 // Version changes with the messages, so that a different berth on some node is noticed.
-const Version = 5
+const Version = 6
 
 // ClearingBeat is the time between an agent's words that it is clearing up.
 const ClearingBeat = time.Second

@@ -176,3 +176,29 @@ func TestADamagedTicketIsRefused(t *testing.T) {
 		t.Errorf("a short key gives %v", err)
 	}
 }
+
+// In TLS 1.3 a caller's handshake is over before the coordinator's, which a crowd of strangers can still cut short.
+func TestAnAgentThatIsCrowdedOutCallsAgain(t *testing.T) {
+	t.Parallel()
+	l, err := Listen(t.Context(), "127.0.0.1")
+	must(t, err)
+	defer l.Close()
+	go func() {
+		for i := range 6 {
+			raw, err := l.socket.Accept()
+			if err != nil {
+				return
+			}
+			if i%2 == 0 {
+				_ = tls.Server(raw, l.config).HandshakeContext(t.Context()) // the caller's part is what matters
+			}
+			_ = raw.Close()
+		}
+		l.Serve(func(stream io.ReadWriteCloser) { _, _ = stream.Write([]byte{1}); _ = stream.Close() })
+	}()
+	stream, err := l.Ticket.Dial(t.Context())
+	must(t, err)
+	if !admitted(stream) {
+		t.Error("it took a connection that had been dropped")
+	}
+}
