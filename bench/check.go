@@ -36,3 +36,22 @@ func (b *bench) check() error {
 	}
 	return err
 }
+
+// scripts are of a tenth of the stated limit, and just under it.
+func (b *bench) scripts() error {
+	const header, step = "#!/bin/bash\n#SBATCH -N2 -t 1:00:00 --gres=gpu:4\n", "srun -n8 ./simulate --seed \"$SLURM_JOB_ID\"\n"
+	for name, size := range map[string]int{"small.sh": 400_000, "large.sh": 4_000_000} {
+		if err := os.WriteFile(filepath.Join(b.dir, name), []byte(header+strings.Repeat(setUp+step, size/len(setUp+step))), 0o666); err != nil {
+			return err
+		}
+	}
+	for _, command := range []string{"check", "convert --to lsf"} {
+		line := "berth " + command + " --site none %s >out || (($? == 1))"
+		costs, err := b.compare(*rounds, fmt.Sprintf(line, "large.sh"), fmt.Sprintf(line, "small.sh"))
+		if err != nil {
+			return err
+		}
+		b.tenfold("script for "+command, costs[0].wall, costs[1].wall)
+	}
+	return nil
+}

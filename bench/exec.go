@@ -12,6 +12,8 @@ import (
 	"berth/internal/topo/topotest"
 )
 
+const largeBoard = "HPE CRAY EX235A"
+
 // writeMachines makes two synthetic ones: flat has this one's CPUs and no GPU, and large is an MI250X
 // node with 200 other PCI devices.
 func (b *bench) writeMachines() error {
@@ -19,7 +21,7 @@ func (b *bench) writeMachines() error {
 	if err != nil {
 		return err
 	}
-	m, err := topo.Layout{Board: "HPE CRAY EX235A"}.Machine()
+	m, err := topo.Layout{Board: largeBoard}.Machine()
 	if err != nil {
 		return err
 	}

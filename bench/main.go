@@ -10,17 +10,21 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 )
 
-var rounds = flag.Int("rounds", 5, "how often each command is run; the median counts")
+var (
+	rounds = flag.Int("rounds", 5, "how often each command is run; the median counts")
+	only   = flag.String("only", "", "run only these parts, such as scale,nodes")
+)
 
 // eightGPUs gives berth eight slots, by name alone, whatever GPUs this machine has.
 const eightGPUs = "BERTH_FSROOT=flat CUDA_VISIBLE_DEVICES=a,b,c,d,e,f,g,h "
+
+// weighed goes before a command whose memory counts. This program's own children are charged with its size.
+const weighed = "/usr/bin/time -q -f %M -o weight "
 
 type bench struct {
 	dir    string // where commands run
@@ -57,8 +61,24 @@ func run() error {
 	if err := b.writeMachines(); err != nil {
 		return err
 	}
-	for _, part := range []func() error{b.overhead, b.fullness, b.memory, b.exec, b.check, b.sampling, b.largeReport, b.files, b.packs, b.cluster} {
-		if err := part(); err != nil {
+	return b.runParts()
+}
+
+func (b *bench) runParts() error {
+	order := strings.Fields("overhead fullness memory scale nodes exec check scripts sampling report files packs cluster")
+	parts := map[string]func() error{
+		"overhead": b.overhead, "fullness": b.fullness, "memory": b.memory, "scale": b.scale, "nodes": b.nodes, "exec": b.exec, "check": b.check,
+		"scripts": b.scripts, "sampling": b.sampling, "report": b.largeReport, "files": b.files, "packs": b.packs, "cluster": b.cluster,
+	}
+	chosen := order
+	if *only != "" {
+		chosen = strings.Split(*only, ",")
+	}
+	for _, name := range chosen {
+		if parts[name] == nil {
+			return fmt.Errorf("there is no part %q; the parts are %s", name, strings.Join(order, ", "))
+		}
+		if err := parts[name](); err != nil {
 			return err
 		}
 	}
@@ -68,54 +88,10 @@ func run() error {
 	return nil
 }
 
-func (b *bench) overhead() error {
-	cores := strconv.Itoa(runtime.NumCPU())
-	// xargs has no way to take a command from its input, so it passes each line to /bin/true.
-	costs, err := b.compare(*rounds,
-		eightGPUs+"berth run true.txt", "xargs -P8 -n1 /bin/true <true.txt",
-		"berth run --gpus-per-task 0 true.txt", "xargs -P"+cores+" -n1 /bin/true <true.txt")
-	if err != nil {
-		return err
-	}
-	b.atMost("5,000 x /bin/true on 8 slots, CPU against xargs", costs[0].cpu, costs[1].cpu, 1.3)
-	b.atMost("the same, each bound to one of "+cores+" cores", costs[2].cpu, costs[3].cpu, 1.3)
-
-	if _, err := exec.LookPath("parallel"); err != nil {
-		fmt.Println("not measured: GNU parallel is not installed")
-		return nil
-	}
-	peer, err := b.compare(1, "PARALLEL_HOME=. parallel --will-cite -j8 --joblog joblog <true.txt")
-	if err == nil {
-		b.report("the same on 8 slots, CPU against GNU parallel --joblog", ratio(costs[0].cpu, peer[0].cpu), "", true)
-	}
-	return err
+type cost struct {
+	cpu, wall time.Duration
+	peak      int64 // the bytes of the largest process under [weighed]
 }
-
-func (b *bench) fullness() error {
-	costs, err := b.compare(*rounds, eightGPUs+"berth run sleep.txt", "cut -d' ' -f2 sleep.txt | xargs -P8 -n1 sleep")
-	if err == nil {
-		b.atMost("400 x sleep 0.1 on 8 slots, wall time against xargs", costs[0].wall, costs[1].wall, 1.03)
-	}
-	return err
-}
-
-// memory has a last task read its agent's peak, after 5,000 others and 1 GiB of output.
-func (b *bench) memory() error {
-	_, err := b.shell(`{ cat true.txt; echo 'head -c 1G /dev/zero; grep VmHWM /proc/$PPID/status >peak'; } | ` +
-		eightGPUs + `berth run --output keep --dir large -; rm -r large`)
-	if err != nil {
-		return err
-	}
-	var kib float64
-	peak, _ := os.ReadFile(filepath.Join(b.dir, "peak"))
-	if _, err := fmt.Sscanf(string(peak), "VmHWM: %f", &kib); err != nil {
-		return fmt.Errorf("reading the agent's peak memory: %w", err)
-	}
-	b.report("an agent's peak memory", fmt.Sprintf("%.1f MiB", kib/1024), "under 30 MiB", kib < 30*1024)
-	return nil
-}
-
-type cost struct{ cpu, wall time.Duration }
 
 // shell runs a line, and returns its cost with that of all its descendants.
 func (b *bench) shell(line string) (cost, error) {
@@ -125,7 +101,15 @@ func (b *bench) shell(line string) (cost, error) {
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return cost{}, fmt.Errorf("%s: %w\n%s", line, err, out)
 	}
-	return cost{cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(), time.Since(began)}, nil
+	c := cost{cpu: cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(), wall: time.Since(began)}
+	if strings.Contains(line, weighed) {
+		kib, _ := os.ReadFile(filepath.Join(b.dir, "weight"))
+		if _, err := fmt.Sscan(string(kib), &c.peak); err != nil {
+			return c, fmt.Errorf("reading the peak memory of %s: %w", line, err)
+		}
+		c.peak <<= 10
+	}
+	return c, nil
 }
 
 // compare runs the lines in turn, so that a change in the machine's load meets them all, and returns
@@ -143,7 +127,7 @@ func (b *bench) compare(rounds int, lines ...string) ([]cost, error) {
 	}
 	medians := make([]cost, len(lines))
 	for i := range lines {
-		medians[i] = cost{median(cpu[i]), median(wall[i])}
+		medians[i] = cost{cpu: median(cpu[i]), wall: median(wall[i])}
 	}
 	return medians, nil
 }

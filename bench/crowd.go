@@ -1,0 +1,103 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"berth/internal/bind"
+	"berth/internal/job"
+	"berth/internal/journal"
+	"berth/internal/proc"
+	"berth/internal/topo"
+	"berth/internal/wire"
+)
+
+// crowd stands in for the agents of a run on n1 and up. Each has a connection of its own with real TLS, claims an MI250X node,
+// and answers as an agent would whose processes took no time. It starts none. It returns when all have been told to stop.
+func (b *bench) crowd(ctx context.Context, dir string, nodes int) error {
+	m, err := topo.Layout{Board: largeBoard}.Machine()
+	if err != nil {
+		return err
+	}
+	var units []bind.Unit
+	for _, gpu := range m.GPUs {
+		units = append(units, bind.Unit{ID: fmt.Sprint(gpu.Index), Card: gpu})
+	}
+	ready := &wire.Ready{Share: *bind.NewShare(m, m.CPUs(), units, 1), Mem: 480 * job.GiB}
+
+	var ticket *wire.Ticket
+	for ticket == nil {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(5 * time.Millisecond):
+			ticket, _ = wire.LoadTicket(journal.Folder(filepath.Join(b.dir, dir)).Ticket(1)) // until it is there
+		}
+	}
+	agents, ctx := errgroup.WithContext(ctx)
+	for i := range nodes {
+		agents.Go(func() error { return simulate(ctx, ticket, fmt.Sprint("n", i+1), ready) })
+	}
+	return agents.Wait()
+}
+
+func simulate(ctx context.Context, ticket *wire.Ticket, name string, ready *wire.Ready) error {
+	stream, err := ticket.Dial(ctx)
+	if err != nil {
+		return err
+	}
+	a := &simulated{conn: wire.NewConn(stream, wire.Pulse{LostAfter: 30 * time.Second})}
+	defer a.conn.Close()
+	a.conn.Send(wire.Message{Hello: &wire.Hello{Version: wire.Version, Node: name, Agent: proc.ID{Host: name}, Keeper: proc.ID{Host: name}}})
+	for stopped := false; ; {
+		batch, err := a.conn.Receive()
+		if err != nil && stopped {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		for _, m := range batch {
+			switch {
+			case m.Setup != nil:
+				a.settle = m.Setup.Settle
+				a.conn.Send(wire.Message{Ready: ready})
+			case m.Start != nil:
+				a.run(m.Start)
+			case m.Stop != nil:
+				a.conn.Send(wire.Message{Sample: &wire.Sample{Over: time.Second, Used: usage}}, wire.Message{Bye: true})
+				stopped = true
+			}
+		}
+	}
+}
+
+// usage is like that of a real process, so that the journal's records are as long.
+var usage = job.Usage{CPU: new(0.012), Peak: new(int64(52 << 20)), Read: new(int64(181220)), Written: new(int64(64))}
+
+type simulated struct {
+	conn   *wire.Conn
+	settle time.Duration
+
+	mu   sync.Mutex
+	held []wire.Message
+}
+
+// run frees the slot at once, and holds the result back for as long as the coordinator has asked.
+func (a *simulated) run(spec *wire.Spec) {
+	a.conn.Send(wire.Message{Freed: &wire.Freed{Key: spec.Key}})
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.held = append(a.held, wire.Message{Result: &wire.Result{Key: spec.Key, Wall: 13 * time.Millisecond, Used: usage}}); len(a.held) == 1 {
+		time.AfterFunc(a.settle, func() {
+			a.mu.Lock()
+			defer a.mu.Unlock()
+			a.conn.Send(a.held...)
+			a.held = nil
+		})
+	}
+}
