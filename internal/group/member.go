@@ -65,19 +65,17 @@ func (s *start) titles() (titles []string) {
 func (s *start) define() {
 	state, titles := s.log.State, s.titles()
 	ids := state.Identify(titles)
+	sorted := slices.Sorted(slices.Values(ids))
 	for id := range state.All {
-		if !slices.Contains(ids, id) {
+		if _, kept := slices.BinarySearch(sorted, id); !kept {
 			s.record(journal.Event{Kind: journal.Drop, Task: id})
 		}
 	}
 	for i, p := range s.plan.Processes() {
-		if t := state.Task(ids[i]); t == nil || !t.InRun {
+		if !state.Task(ids[i]).InRun {
 			s.record(journal.Event{Kind: journal.Define, Task: ids[i], Command: titles[i]})
 		}
-		m := &member{Process: p, key: output.Key{Task: ids[i], Attempt: 1}, daemon: i >= len(s.plan.Copies), agent: s.agents[p.Node]}
-		if t := state.Task(ids[i]); t != nil { // or the journal has failed
-			m.key.Attempt += t.Attempts
-		}
+		m := &member{Process: p, key: output.Key{Task: ids[i], Attempt: state.Task(ids[i]).Attempts + 1}, daemon: i >= len(s.plan.Copies), agent: s.agents[p.Node]}
 		m.ready = p.Ready == framework.Sign{} && p.Guest == nil
 		s.members, s.byTask[ids[i]] = append(s.members, m), m
 	}

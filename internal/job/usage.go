@@ -1,9 +1,6 @@
 package job
 
-import (
-	"encoding/json"
-	"time"
-)
+import "time"
 
 // Usage is what a process tree has used, or a node's processes in some time. What is nil is not known.
 type Usage struct {
@@ -38,9 +35,3 @@ type Stint struct {
 	// Used has the CPU time, and as its peak that of the memory of all the job's processes together.
 	Used Usage
 }
-
-// GobEncode keeps a 0 from becoming nil, as it would in gob.
-func (u Usage) GobEncode() ([]byte, error) { return json.Marshal(u) }
-
-// GobDecode is its reverse.
-func (u *Usage) GobDecode(data []byte) error { return json.Unmarshal(data, u) }

@@ -2,25 +2,27 @@ package wire
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/binary"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
-// A frame is a length of four bytes and then a batch of messages in gob, which unlike JSON carries
-// any bytes in a string. An empty frame is a heartbeat.
+// A frame is a length of four bytes and then a batch of messages, as [appendValue] writes them. An empty frame is a heartbeat.
 const (
 	headerSize = 4
 	batchSize  = 1 << 20 // a frame takes no more messages once it is this long
 	maxFrame   = 16 << 20
+	readAhead  = 1 << 10 // takes most frames in one call
 )
+
+// Buffers are held only while they are in use, so ten thousand idle connections cost little memory.
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // Errors of [Conn.Receive], beside those of the stream.
 var (
@@ -53,8 +55,6 @@ type Conn struct {
 	wake   chan struct{}
 
 	reader    *bufio.Reader
-	frame     bytes.Buffer
-	decoder   *gob.Decoder
 	listening atomic.Bool // a reader that is busy elsewhere says nothing about the peer
 	silence   atomic.Int64
 	gaveUp    atomic.Bool
@@ -62,8 +62,7 @@ type Conn struct {
 
 // NewConn takes stream over, and keeps it alive until Close.
 func NewConn(stream io.ReadWriteCloser, pulse Pulse) *Conn {
-	c := &Conn{stream: stream, closed: make(chan struct{}), wake: make(chan struct{}, 1), reader: bufio.NewReader(stream)}
-	c.decoder = gob.NewDecoder(&c.frame)
+	c := &Conn{stream: stream, closed: make(chan struct{}), wake: make(chan struct{}, 1), reader: bufio.NewReaderSize(stream, readAhead)}
 	c.close = sync.OnceFunc(func() {
 		close(c.closed)
 		_ = stream.Close() // nothing more is wanted of it
@@ -89,47 +88,46 @@ func (c *Conn) Close() { c.close() }
 
 // Receive waits for the next batch, which is never empty.
 func (c *Conn) Receive() ([]Message, error) {
-	if err := c.readFrame(); err != nil {
-		if c.gaveUp.Load() {
-			return nil, ErrSilent
-		}
+	c.listening.Store(true)
+	batch, err := c.readFrame()
+	for err == nil && len(batch) == 0 {
+		batch, err = c.readFrame()
+	}
+	c.listening.Store(false)
+	if err != nil && c.gaveUp.Load() {
+		return nil, ErrSilent
+	}
+	return batch, err
+}
+
+func (c *Conn) readFrame() (batch []Message, err error) {
+	var header [headerSize]byte
+	if _, err := io.ReadFull(c.reader, header[:]); err != nil {
 		return nil, err
 	}
-	var batch []Message
-	for c.frame.Len() > 0 {
+	size := int(binary.BigEndian.Uint32(header[:]))
+	if size > maxFrame {
+		return nil, fmt.Errorf("%w: a frame of %d bytes is over the limit of %d", ErrGarbled, size, maxFrame)
+	}
+	frame := buffers.Get().(*[]byte)
+	defer buffers.Put(frame)
+	*frame = slices.Grow((*frame)[:0], size)[:size]
+	if _, err := io.ReadFull(c.reader, *frame); err != nil {
+		return nil, err
+	}
+	c.silence.Store(0)
+	d := decoder{rest: *frame}
+	for len(d.rest) > 0 {
 		batch = append(batch, Message{})
-		if err := c.decoder.Decode(&batch[len(batch)-1]); err != nil {
-			return nil, fmt.Errorf("%w: %w", ErrGarbled, err)
-		}
+		d.value(reflect.ValueOf(&batch[len(batch)-1]).Elem())
+	}
+	if d.err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrGarbled, d.err)
 	}
 	return batch, nil
 }
 
-func (c *Conn) readFrame() error {
-	c.listening.Store(true)
-	defer c.listening.Store(false)
-	for c.frame.Reset(); c.frame.Len() == 0; c.silence.Store(0) {
-		var header [headerSize]byte
-		if _, err := io.ReadFull(c.reader, header[:]); err != nil {
-			return err
-		}
-		size := int(binary.BigEndian.Uint32(header[:]))
-		if size > maxFrame {
-			return fmt.Errorf("%w: a frame of %d bytes is over the limit of %d", ErrGarbled, size, maxFrame)
-		}
-		c.frame.Grow(size)
-		body := c.frame.AvailableBuffer()[:size]
-		if _, err := io.ReadFull(c.reader, body); err != nil {
-			return err
-		}
-		c.frame.Write(body)
-	}
-	return nil
-}
-
 func (c *Conn) write() {
-	var frame bytes.Buffer
-	encoder := gob.NewEncoder(&frame)
 	var queued []Message
 	for {
 		select {
@@ -140,22 +138,26 @@ func (c *Conn) write() {
 		c.mu.Lock()
 		queued, c.outbox = c.outbox, queued[:0]
 		c.mu.Unlock()
-		for next, more := 0, true; more; more = next < len(queued) {
-			frame.Reset()
-			frame.Write(make([]byte, headerSize))
-			for ; next < len(queued) && frame.Len() < batchSize; next++ {
-				if encoder.Encode(&queued[next]) != nil {
-					c.Close()
-					return
-				}
-			}
-			binary.BigEndian.PutUint32(frame.Bytes(), uint32(frame.Len()-headerSize))
-			if _, err := c.stream.Write(frame.Bytes()); err != nil {
-				return // the reader meets the same end, after what the peer last said
-			}
+		if c.writeFrames(queued) != nil {
+			return // the reader meets the same end, after what the peer last said
 		}
-		queued = slices.Delete(queued, 0, len(queued))
+		clear(queued)
 	}
+}
+
+// writeFrames writes a heartbeat if there are no messages.
+func (c *Conn) writeFrames(messages []Message) (err error) {
+	frame := buffers.Get().(*[]byte)
+	defer buffers.Put(frame)
+	for more := true; more && err == nil; more = len(messages) > 0 {
+		*frame = append((*frame)[:0], make([]byte, headerSize)...)
+		for ; len(messages) > 0 && len(*frame) < batchSize; messages = messages[1:] {
+			*frame = appendValue(*frame, reflect.ValueOf(&messages[0]))
+		}
+		binary.BigEndian.PutUint32(*frame, uint32(len(*frame)-headerSize))
+		_, err = c.stream.Write(*frame)
+	}
+	return err
 }
 
 func (c *Conn) watch(pulse Pulse) {

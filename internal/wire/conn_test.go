@@ -3,10 +3,11 @@ package wire
 import (
 	"bytes"
 	"encoding/binary"
-	"encoding/gob"
 	"errors"
 	"io"
+	"math"
 	"net"
+	"reflect"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -56,13 +57,11 @@ func frame(body []byte) []byte {
 	return append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...)
 }
 
-func encoded(t testing.TB, messages ...Message) []byte {
-	var body bytes.Buffer
-	encoder := gob.NewEncoder(&body)
+func encoded(messages ...Message) (body []byte) {
 	for _, m := range messages {
-		must(t, encoder.Encode(m))
+		body = appendValue(body, reflect.ValueOf(m))
 	}
-	return body.Bytes()
+	return body
 }
 
 func TestMessagesArriveAsTheyWereSent(t *testing.T) {
@@ -75,6 +74,8 @@ func TestMessagesArriveAsTheyWereSent(t *testing.T) {
 		{Ready: &Ready{Share: bind.Share{Cores: []topo.Core{{NUMA: -1}, {CPUs: []int{1, 3}}}}}},
 		{Start: &Spec{Key: output.Key{Task: 1}, Argv: []string{"echo", ""}, Slot: Slot{Slot: bind.Slot{GPUs: []int{0}}}}},
 		{Result: &Result{}},
+		{Result: &Result{Exit: math.MinInt, Used: job.Usage{CPU: new(0.0), Peak: new(int64(math.MaxInt64)), GPUUse: []job.GPUUse{{}}}}},
+		{Printed: &Printed{Data: []byte{0, 0xff}}},
 		{Bye: true},
 	}
 	open(t, here, patient).Send(want...)
@@ -98,7 +99,7 @@ func TestABacklogLargerThanAFrameArrivesInOrder(t *testing.T) {
 }
 
 func TestWhatEndsAConnection(t *testing.T) {
-	bye := frame(encoded(t, Message{Bye: true}))
+	bye := frame(encoded(Message{Bye: true}))
 	for name, c := range map[string]struct {
 		rest []byte
 		want error

@@ -5,11 +5,10 @@ import (
 	"errors"
 	"io"
 	"reflect"
-	"slices"
 	"testing"
 )
 
-// fill gives a value to all that gob can see in v.
+// fill gives a value to all that is exported in v.
 func fill(v reflect.Value) {
 	switch {
 	case !v.CanSet():
@@ -36,7 +35,10 @@ func fill(v reflect.Value) {
 		v.Set(reflect.MakeMap(v.Type()))
 		v.SetMapIndex(key, value)
 	case v.Kind() == reflect.Struct:
-		for _, field := range v.Fields() {
+		for about, field := range v.Fields() {
+			if !about.IsExported() && v.Type().PkgPath() != "berth/internal/gpu" { // those are for the node that finds a GPU
+				panic(v.Type().String() + " would lose " + about.Name + " on the wire")
+			}
 			fill(field)
 		}
 	}
@@ -59,36 +61,36 @@ func receiveAll(t *testing.T, data []byte) (messages []Message) {
 	return nil
 }
 
-// The bytes are tried as a whole stream, and as one message after a sound start. There they get their lengths and
-// gob's long description of the types for nothing, or few changes would reach a message's fields.
-func FuzzFrames(f *testing.F) {
-	opening := encoded(f, Message{})
-	afterOpening := func(value []byte) []byte {
-		length := []byte{0xfe, byte(len(value) >> 8), byte(len(value))} // gob's, in two bytes
-		return slices.Concat(frame(opening), frame(nil), frame(append(length, value...)))
-	}
-	seeds := map[string]Message{}
-	for i := range reflect.TypeFor[Message]().NumField() {
-		var m Message
-		fill(reflect.ValueOf(&m).Elem().Field(i))
-		value := encoded(f, Message{}, m)[len(opening):]
-		if value[0] >= 0x80 { // its length takes more bytes
-			value = value[-int8(value[0]):]
+// A field of a kind that the wire cannot carry fails here, and not in a run.
+func TestEveryFieldOfEveryMessageArrives(t *testing.T) {
+	for _, want := range everyMessage() {
+		if got := receiveAll(t, frame(encoded(want))); len(got) != 1 || !reflect.DeepEqual(got[0], want) {
+			t.Errorf("%+v gives %+v", want, got)
 		}
-		seeds[string(value[1:])] = m
-		f.Add(value[1:])
 	}
-	f.Add(frame(encoded(f, Message{Hello: &Hello{Version: Version, Node: "n1"}}, Message{Start: &Spec{Argv: []string{"true"}}})))
+}
+
+func everyMessage() []Message {
+	messages := make([]Message, reflect.TypeFor[Message]().NumField())
+	for i := range messages {
+		fill(reflect.ValueOf(&messages[i]).Elem().Field(i))
+	}
+	return messages
+}
+
+// The bytes are tried as a whole stream, and as the body of a frame.
+func FuzzFrames(f *testing.F) {
+	for _, m := range everyMessage() {
+		f.Add(encoded(m))
+	}
+	f.Add(frame(encoded(Message{Hello: &Hello{Version: Version, Node: "n1"}}, Message{Start: &Spec{Argv: []string{"true"}}})))
 	f.Add(append(frame(nil), frame([]byte{0xf8, 0xff})...))
 	f.Add(frame([]byte("abc"))[:5])
 	f.Add([]byte{0xff, 0xff, 0xff, 0xff})
 	f.Fuzz(func(t *testing.T, data []byte) {
-		messages := append(receiveAll(t, data), receiveAll(t, afterOpening(data))...)
-		if want, isSeed := seeds[string(data)]; isSeed && !reflect.DeepEqual(messages[len(messages)-1], want) {
-			t.Fatalf("the seed for %+v gives %+v", want, messages)
-		}
-		if again := receiveAll(t, frame(encoded(t, messages...))); len(again) != len(messages) {
-			t.Fatalf("%+v was received, and sent again gives %+v", messages, again)
+		sent := encoded(append(receiveAll(t, data), receiveAll(t, frame(data))...)...)
+		if again := encoded(receiveAll(t, frame(sent))...); len(again) != len(sent) { // a map's order may differ
+			t.Fatalf("%q was received, and sent again gives %q", sent, again)
 		}
 	})
 }

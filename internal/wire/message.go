@@ -22,13 +22,16 @@ import (
 )
 
 // Version changes with the messages, so that a different berth on some node is noticed.
-const Version = 6
+const Version = 7
 
 // ClearingBeat is the time between an agent's words that it is clearing up.
 const ClearingBeat = time.Second
 
 // Message has exactly one field set.
 type Message struct {
+	// Hello stays first, and Version and Node first in it, for a berth of another version to read.
+	Hello *Hello
+
 	// From the coordinator.
 	Setup *Setup
 	Start *Spec
@@ -40,7 +43,6 @@ type Message struct {
 	Shown    int // bytes of Printed that have left the coordinator
 
 	// From an agent.
-	Hello    *Hello
 	Ready    *Ready
 	Freed    *Freed
 	Result   *Result

@@ -115,7 +115,7 @@ func TestNobodyElseIsAdmitted(t *testing.T) {
 
 	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", l.Ticket.Addresses[0])
 	must(t, err)
-	_, err = conn.Write(frame(encoded(t, Message{Hello: &Hello{}})))
+	_, err = conn.Write(frame(encoded(Message{Hello: &Hello{}})))
 	must(t, err)
 	if admitted(conn) {
 		t.Error("a client with no TLS was admitted")
