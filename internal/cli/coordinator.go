@@ -142,8 +142,8 @@ func (c *coordinator) allocate(ctx context.Context, line string) (*sched.Allocat
 }
 
 // take claims the run's folder.
-func (c *coordinator) take(ctx context.Context) (*coord.Tenure, error) {
-	tenure, err := c.place.Take(c.jobJudge(ctx))
+func (c *coordinator) take(ctx context.Context, commands []string) (*coord.Tenure, error) {
+	tenure, err := c.place.Take(c.jobJudge(ctx), commands)
 	if err != nil {
 		return nil, err
 	}

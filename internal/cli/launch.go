@@ -183,7 +183,7 @@ func (l *launch) execute(ctx context.Context) error {
 	ctx, hurry, release := catchStops(ctx, l.limitSignals...)
 	release = sync.OnceFunc(release)
 	defer release()
-	tenure, err := l.take(ctx)
+	tenure, err := l.take(ctx, nil)
 	if err != nil {
 		return err
 	}

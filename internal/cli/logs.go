@@ -125,7 +125,7 @@ func (a *app) printLogs(ctx context.Context, folder journal.Folder, o logsOption
 		state := reader.State()
 		t := state.Task(o.task)
 		switch {
-		case !o.follow || !more || t != nil && reader.Over():
+		case !o.follow || !more || t.Exists() && reader.Over():
 			return a.explainSilence(reader, o, last != output.Key{} || a.json)
 		case o.task > state.LastID() && reader.Started():
 			return noSuchTask(state, o.task)
@@ -160,12 +160,12 @@ func (a *app) watchHolder(ctx context.Context, folder journal.Folder) func(*jour
 
 func (a *app) explainSilence(reader *logs.Reader, o logsOptions, printed bool) error {
 	switch t := reader.State().Task(o.task); {
-	case o.task != 0 && t == nil:
+	case o.task != 0 && !t.Exists():
 		return noSuchTask(reader.State(), o.task)
-	case t != nil && o.attempt > t.Attempts:
+	case t.Exists() && o.attempt > t.Attempts:
 		return diag.Errorf("task %d has had %s", o.task, diag.Count(t.Attempts, "attempt"))
 	case printed:
-	case t == nil:
+	case !t.Exists():
 		a.Say("no task has ended with output that was kept")
 	default:
 		a.Say("there is no output of task %d; its state is %s", o.task, t.State)
@@ -182,7 +182,7 @@ func (a *app) listTasks(ctx context.Context, folder journal.Folder, only int) er
 	if err != nil {
 		return err
 	}
-	if only != 0 && state.Task(only) == nil {
+	if only != 0 && !state.Task(only).Exists() {
 		return noSuchTask(state, only)
 	}
 	if _, life := coord.Holder(folder, state, a.jobJudge(ctx)); life == proc.Dead {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -107,8 +108,12 @@ func (r *run) load() (err error) {
 		return err
 	}
 	r.source.Launchers, r.source.Stage = launchers, r.stage
+	relax := r.saveMemory()
 	if r.sweep.Tasks, err = task.Load(r.source.Source); err != nil {
 		return err
+	}
+	if len(r.sweep.Tasks.Tasks) < manyTasks {
+		relax()
 	}
 	for _, warning := range r.sweep.Tasks.Warnings {
 		r.Warn(warning)
@@ -119,9 +124,21 @@ func (r *run) load() (err error) {
 	return checkWritable(r.sweep.Tasks.OutputDir())
 }
 
+// With manyTasks, most of the heap is the tasks, and Go would by default let as much garbage gather again.
+const manyTasks = 100_000
+
+// saveMemory has garbage collected sooner, unless the user has chosen when.
+func (r *run) saveMemory() (relax func()) {
+	if r.env.Has("GOGC") {
+		return func() {}
+	}
+	before := debug.SetGCPercent(25)
+	return func() { debug.SetGCPercent(before) }
+}
+
 func (r *run) execute(ctx context.Context) error {
 	ctx, hurry, release := catchStops(ctx, r.limitSignals...)
-	tenure, err := r.take(ctx)
+	tenure, err := r.take(ctx, r.sweep.Tasks.Commands())
 	if err == nil {
 		if err = r.source.keepStream(tenure.Folder.Stdin(tenure.Epoch)); err != nil {
 			tenure.Abandon()

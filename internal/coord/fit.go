@@ -131,11 +131,7 @@ func (sw Sweep) Plan(ctx context.Context, tenure *Tenure) (Plan, error) {
 	}
 	plan := Plan{Beginning: s.beginning(tenure.State.LastID() > 0, 0, 0)}
 	for _, id := range s.ids {
-		if t := tenure.State.Task(id); t != nil {
-			plan.Totals.Add(t.State)
-		} else {
-			plan.Totals.Add(journal.Pending)
-		}
+		plan.Totals.Add(tenure.State.Task(id).State)
 	}
 	places := slices.Collect(s.unfinished)
 	plan.Tasks = make([]Planned, len(places))

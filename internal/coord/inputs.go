@@ -15,9 +15,10 @@ import (
 
 // Looking at inputs must not load a shared file system, nor hold the first task up.
 const (
-	mostInputs  = 1000
-	mostToHash  = 1 << 20
-	totalToHash = 16 << 20
+	mostSearchedForInputs = 10_000 // commands
+	mostInputs            = 1000
+	mostToHash            = 1 << 20
+	totalToHash           = 16 << 20
 )
 
 // digest describes a file's contents, or returns "" if path is no regular file.

@@ -205,19 +205,20 @@ func (s *sweep) conclude(key output.Key, a *attempt, e journal.Event) {
 	delete(s.attempts, key)
 	s.free(a)
 	e.Kind, e.Task, e.Attempt = journal.Finish, key.Task, key.Attempt
+	h := &s.histories[a.place]
 	switch {
 	case e.State != journal.Failed:
 		e.Again = e.State == journal.Unfinished
 	case s.triage.Excuses(a.slot):
 		e.Again = true
-	case s.retried[a.place] < s.Retries:
-		s.retried[a.place]++
+	case int(h.retried) < s.Retries:
+		h.retried++
 		e.Again = true
 	default:
-		s.gaveUp[a.place] = true
+		h.gaveUp = true
 	}
 	if e.State != journal.Succeeded {
-		s.tried[a.place] = true
+		h.tried = true
 	}
 	if e.Again {
 		s.packer.Add(a.place, s.needs(a.place))

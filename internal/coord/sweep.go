@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"berth/internal/diag"
@@ -70,9 +71,7 @@ type sweep struct {
 	nodeOf      map[*Agent]*node
 	posted      []*node // those with messages to send
 	attempts    map[output.Key]*attempt
-	retried     map[int]int  // by place in the list
-	tried       map[int]bool // those that an attempt has not settled
-	gaveUp      map[int]bool // those that have failed for good
+	histories   []history // by place in the list
 	durations   durations
 	silences    int
 
@@ -81,6 +80,13 @@ type sweep struct {
 	stopped error
 	broken  error // why the journal can take no more
 	warned  map[string]bool
+}
+
+// A history is what has come of a task in this epoch.
+type history struct {
+	retried int32
+	tried   bool // an attempt has not settled it
+	gaveUp  bool // it has failed for good
 }
 
 type node struct {
@@ -138,16 +144,16 @@ func newSweep(sw Sweep, tenure *Tenure) *sweep {
 	sw.Allocation = &allocation
 	packer := pack.New(sw.Jobs)
 	return &sweep{
-		Sweep: sw, tenure: tenure, packer: packer, triage: pack.NewTriage(packer, sw.Suspect), tried: map[int]bool{}, gaveUp: map[int]bool{}, bash: shell.New(allocation.Env), began: time.Now(),
-		ids:    tenure.State.Identify(sw.Tasks.Commands()),
-		nodeOf: map[*Agent]*node{}, attempts: map[output.Key]*attempt{}, retried: map[int]int{}, warned: map[string]bool{},
+		Sweep: sw, tenure: tenure, packer: packer, triage: pack.NewTriage(packer, sw.Suspect), bash: shell.New(allocation.Env), began: time.Now(),
+		ids: tenure.State.Identify(sw.Tasks.Commands()), histories: make([]history, len(sw.Tasks.Tasks)),
+		nodeOf: map[*Agent]*node{}, attempts: map[output.Key]*attempt{}, warned: map[string]bool{},
 	}
 }
 
 // unfinished yields the places of the tasks that have not succeeded.
 func (s *sweep) unfinished(yield func(place int) bool) {
 	for place, id := range s.ids {
-		if t := s.tenure.State.Task(id); (t == nil || t.State != journal.Succeeded) && !yield(place) {
+		if s.tenure.State.Task(id).State != journal.Succeeded && !yield(place) {
 			return
 		}
 	}
@@ -198,7 +204,7 @@ func (s *sweep) queue() {
 	}
 	var last []int
 	for place := range s.unfinished {
-		if t := s.tenure.State.Task(s.ids[place]); s.Continued && t != nil && t.State == journal.Failed {
+		if s.Continued && s.tenure.State.Task(s.ids[place]).State == journal.Failed {
 			last = append(last, place)
 		} else {
 			s.packer.Add(place, s.needs(place))
@@ -234,11 +240,14 @@ func (s *sweep) begin() (err error) {
 		return err
 	}
 	inSource := make([]bool, earlier+1)
-	var newCommands []string
+	state.Expect(slices.Max(s.ids))
+	added, firstAdded := 0, []string(nil)
 	for place, id := range s.ids {
 		command := s.Tasks.Tasks[place].Command
 		if id > earlier {
-			newCommands = append(newCommands, command)
+			if added++; added <= mostSearchedForInputs {
+				firstAdded = append(firstAdded, command)
+			}
 		} else if inSource[id] = true; state.Task(id).InRun {
 			continue
 		}
@@ -252,9 +261,9 @@ func (s *sweep) begin() (err error) {
 		}
 	}
 	if len(s.nodes) > 0 {
-		s.Watcher.Began(s.beginning(earlier > 0, len(newCommands), dropped))
+		s.Watcher.Began(s.beginning(earlier > 0, added, dropped))
 	}
-	s.noteInputs(newCommands)
+	s.noteInputs(firstAdded)
 	for _, n := range s.nodes {
 		s.log.Append(n.Joining())
 	}

@@ -81,11 +81,11 @@ func (s *sweep) reviewHardware() {
 	}
 }
 
-func (s *sweep) failedForGood(place int) bool { return s.gaveUp[place] }
+func (s *sweep) failedForGood(place int) bool { return s.histories[place].gaveUp }
 
 // pardon takes back a task's failure.
 func (s *sweep) pardon(place int) {
-	delete(s.gaveUp, place)
+	s.histories[place].gaveUp = false
 	s.tally.Failed--
 }
 
@@ -101,7 +101,7 @@ func (s *sweep) blameHardware(a *attempt, state journal.TaskState) {
 	default:
 		again := 0
 		for _, place := range s.triage.Succeeded(a.place, a.slot) {
-			s.retried[place] = max(0, s.retried[place]-1)
+			s.histories[place].retried = max(0, s.histories[place].retried-1)
 			if s.failedForGood(place) && s.stopped == nil {
 				s.pardon(place)
 				s.packer.Add(place, s.needs(place))

@@ -61,6 +61,6 @@ func (s *sweep) order(place, attempt int, node string) *stage.Order {
 	}
 	order, _ := s.Tasks.Order(s.Tasks.Tasks[place], s.ids[place], attempt, node) // it has been vetted
 	s.vetter.Complete(&order)
-	order.Retried = attempt > 1 && s.tried[place]
+	order.Retried = attempt > 1 && s.histories[place].tried
 	return &order
 }

@@ -28,8 +28,11 @@ type JobJudge func(journal.Claim) proc.Life
 // lookEvery is how often a coordinator looks whether its run has been taken over.
 const lookEvery = time.Second
 
-// Take claims the next epoch of the place's run, which it creates if need be.
-func (p Place) Take(judge JobJudge) (*Tenure, error) {
+// mostTails is plenty for a summary. The last lines of a million failed tasks would take 600 MB.
+const mostTails = 10_000
+
+// Take claims the next epoch of the place's run, which it creates if need be. commands are any that the run is likely to have had.
+func (p Place) Take(judge JobJudge, commands []string) (*Tenure, error) {
 	t := &Tenure{}
 	var err error
 	if t.Folder, err = p.Find(); err != nil {
@@ -41,7 +44,7 @@ func (p Place) Take(judge JobJudge) (*Tenure, error) {
 			return nil, unwritable(t.Folder, err)
 		}
 	}
-	if err := t.claim(p, judge); err != nil {
+	if err := t.claim(p, judge, commands); err != nil {
 		t.removeFolders()
 		return nil, err
 	}
@@ -56,17 +59,17 @@ func unwritable(folder journal.Folder, err error) error {
 	return diag.Errorf("cannot write to the run's folder %s: %w", folder, diag.Cause(err)).Hint("%s", advice)
 }
 
-func (t *Tenure) claim(p Place, judge JobJudge) error {
+func (t *Tenure) claim(p Place, judge JobJudge, commands []string) error {
 	last, err := t.Folder.LastEpoch()
 	if err != nil {
 		return unwritable(t.Folder, err)
 	}
-	reader := &journal.Reader{Folder: t.Folder}
+	reader := &journal.Reader{Folder: t.Folder, Commands: commands, State: journal.State{MostTails: mostTails}}
 	if err := reader.Read(); err != nil {
 		return err
 	}
-	t.State, t.Epoch = &reader.State, last+1
-	holder, life := Holder(t.Folder, t.State, func(c journal.Claim) proc.Life {
+	t.Epoch = last + 1
+	holder, life := Holder(t.Folder, &reader.State, func(c journal.Claim) proc.Life {
 		if p.Claim.Supersedes(c) {
 			return proc.Dead
 		}
@@ -93,6 +96,7 @@ func (t *Tenure) claim(p Place, judge JobJudge) error {
 		t.Folder.RemoveClaim(t.Epoch)
 		return err
 	}
+	t.State = new(reader.State) // and the reader can go
 	t.State.Abandon()
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -35,7 +36,7 @@ func must(t tester, err error) {
 
 func equal[T any](t tester, want, got T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, cmp.AllowUnexported(journal.State{})); diff != "" {
+	if diff := cmp.Diff(want, got, cmp.Exporter(func(reflect.Type) bool { return true })); diff != "" {
 		t.Fatalf("(-want +got):\n%s", diff)
 	}
 }

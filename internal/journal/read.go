@@ -17,13 +17,16 @@ const maxRecord = 8 << 20
 type Reader struct {
 	Folder Folder
 	State  State
-	// Each, if not nil, sees every event after State has.
+	// Each, if not nil, sees every event after State has. The next one overwrites it.
 	Each func(*Event)
 	// Until is the last epoch to read, or 0 for all.
 	Until int
 	// Torn is true if a segment has ended in a part of a record, as one that is being written may.
 	Torn bool
+	// Commands are any that the caller holds and the journal is likely to. State then shares their memory.
+	Commands []string
 
+	known  *index
 	epoch  int // the segment being read, and the place after its last good record
 	offset int64
 	line   int
@@ -74,6 +77,7 @@ func (r *Reader) readFile(path string) error {
 func (r *Reader) readSegment(path string, segment io.Reader) error {
 	in := bufio.NewReaderSize(segment, 64<<10)
 	var bad error
+	var e Event
 	for line := []byte(nil); ; {
 		var err error
 		if line, err = readLine(in, line[:0]); errors.Is(err, io.EOF) {
@@ -82,14 +86,20 @@ func (r *Reader) readSegment(path string, segment io.Reader) error {
 		} else if err != nil {
 			return err
 		}
-		e, err := parseRecord(line)
-		switch {
+		switch err := e.parse(line); {
 		case err != nil:
 			bad = err
 			continue
 		case bad != nil:
 			return diag.Errorf("%s:%d: the record at byte %d is damaged: %w", path, r.line+1, r.offset, bad).
 				Hint("delete that line to go on; a task whose success it recorded will run again")
+		}
+		if e.Kind == Define && r.Commands != nil {
+			if r.known == nil {
+				r.known = newIndex(r.Commands)
+				r.State.Expect(len(r.Commands))
+			}
+			e.Command = r.known.share(e.Command)
 		}
 		if err := r.State.Apply(&e); err != nil {
 			return fmt.Errorf("%s:%d: %w", path, r.line+1, err)

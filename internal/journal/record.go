@@ -7,10 +7,14 @@ package journal
 
 import (
 	"bytes"
+	"encoding/binary"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
+
+	fastjson "github.com/segmentio/encoding/json"
 
 	"berth/internal/job"
 	"berth/internal/output"
@@ -85,18 +89,21 @@ type Event struct {
 }
 
 // A record is a JSON object whose last member is the checksum of all the bytes before it.
-const (
-	sumFormat = `,"crc":"%08x"}` + "\n"
-	sumLength = len(`,"crc":"01234567"}` + "\n")
-)
+const sumLength = len(`,"crc":"01234567"}` + "\n")
+
+func appendSum(b, body []byte) []byte {
+	var sum [4]byte
+	binary.BigEndian.PutUint32(sum[:], crc32.ChecksumIEEE(body))
+	return append(hex.AppendEncode(append(b, `,"crc":"`...), sum[:]), "\"}\n"...)
+}
 
 var errChecksum = errors.New("its checksum is wrong")
 
-// appendRecord adds e's line to the buffer that encoder writes to.
-func appendRecord(buf *bytes.Buffer, encoder *json.Encoder, e Event) error {
+// appendRecord adds e's line to the buffer that encoder writes to. It leaves e's names encoded.
+func appendRecord(buf *bytes.Buffer, encoder *json.Encoder, e *Event) error {
 	from := buf.Len()
 	e.Dir, e.Path = encodeName(e.Dir), encodeName(e.Path)
-	if err := encoder.Encode(&e); err != nil {
+	if err := encoder.Encode(e); err != nil {
 		return err
 	}
 	buf.Truncate(buf.Len() - len("}\n"))
@@ -104,22 +111,29 @@ func appendRecord(buf *bytes.Buffer, encoder *json.Encoder, e Event) error {
 		buf.Truncate(from)
 		return fmt.Errorf("a record of %d bytes is over the limit of %d", size, maxRecord)
 	}
-	fmt.Fprintf(buf, sumFormat, crc32.ChecksumIEEE(buf.Bytes()[from:]))
+	buf.Write(appendSum(buf.AvailableBuffer(), buf.Bytes()[from:]))
 	return nil
 }
 
-func parseRecord(line []byte) (e Event, err error) {
+// parse makes e what a line says.
+func (e *Event) parse(line []byte) error {
 	body := len(line) - sumLength
 	var sum [sumLength]byte
-	if body < 0 || !bytes.Equal(line[body:], fmt.Appendf(sum[:0], sumFormat, crc32.ChecksumIEEE(line[:body]))) {
-		return e, errChecksum
+	if body < 0 || !bytes.Equal(line[body:], appendSum(sum[:0], line[:body])) {
+		return errChecksum
 	}
-	err = json.Unmarshal(line, &e)
+	// The standard library takes three times as long, and so has only the records that are out of the ordinary.
+	*e = Event{}
+	rest, err := fastjson.Parse(line, e, 0)
+	if err != nil || len(rest) > 0 {
+		*e = Event{}
+		err = json.Unmarshal(line, e)
+	}
 	if _, wrongType := errors.AsType[*json.UnmarshalTypeError](err); wrongType && (!e.Kind.known() || e.Kind == Begin && e.Version > Version) {
-		return Event{Kind: e.Kind, Version: e.Version}, nil // a later berth may use a name differently
+		*e, err = Event{Kind: e.Kind, Version: e.Version}, nil // a later berth may use a name differently
 	}
 	e.Dir, e.Path = decodeName(e.Dir), decodeName(e.Path)
-	return e, err
+	return err
 }
 
 func (k Kind) known() bool {

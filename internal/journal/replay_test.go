@@ -109,7 +109,9 @@ func FuzzSegment(f *testing.F) {
 		var data []byte
 		for line := range strings.SplitSeq(text, "\n") {
 			if data = append(data, line...); strings.HasPrefix(line, "{") {
-				data = fmt.Appendf(data, sumFormat, crc32.ChecksumIEEE([]byte(line)))
+				from := len(data) - len(line)
+				data = fmt.Appendf(data, `,"crc":"%08x"}`+"\n", crc32.ChecksumIEEE([]byte(line)))
+				expectTheStandardReading(t, data[from:])
 			} else {
 				data = append(data, '\n')
 			}
@@ -118,16 +120,16 @@ func FuzzSegment(f *testing.F) {
 		var rewritten bytes.Buffer
 		before := map[int]Task{}
 		whole.Each = func(e *Event) {
-			if now := whole.State.Task(e.Task); now != nil {
-				before[e.Task] = expectProgress(t, before[e.Task], *now)
+			if now := whole.State.Task(e.Task); now.Exists() {
+				before[e.Task] = expectProgress(t, before[e.Task], now)
 			}
-			if err := appendRecord(&rewritten, json.NewEncoder(&rewritten), *e); err != nil {
+			if err := appendRecord(&rewritten, json.NewEncoder(&rewritten), new(*e)); err != nil {
 				t.Fatalf("%+v was read, and cannot be written: %v", e, err)
 			}
 		}
 		want := whole.readSegment("segment", bytes.NewReader(data))
 		for id, was := range before {
-			expectProgress(t, was, *whole.State.Task(id))
+			expectProgress(t, was, whole.State.Task(id))
 		}
 		got := follower.readSegment("segment", bytes.NewReader(data[:uint(pause)%uint(len(data))]))
 		if got == nil {
@@ -141,6 +143,18 @@ func FuzzSegment(f *testing.F) {
 			t.Fatalf("written again it gives %+v, %v; want %+v", again.State, err, whole.State)
 		}
 	})
+}
+
+// expectTheStandardReading holds the quicker library to encoding/json, on the records that that takes.
+func expectTheStandardReading(t *testing.T, line []byte) {
+	var got, want Event
+	if json.Unmarshal(line, &want) != nil {
+		return
+	}
+	want.Dir, want.Path = decodeName(want.Dir), decodeName(want.Path)
+	if err := got.parse(line); err != nil || !reflect.DeepEqual(got, want) {
+		t.Fatalf("%s gives %+v, %v; want %+v", line, got, err, want)
+	}
 }
 
 // expectProgress holds a task to the rules that a success is final and that attempts never count down.

@@ -2,6 +2,8 @@ package journal
 
 import (
 	"fmt"
+	"math"
+	"slices"
 
 	"berth/internal/diag"
 	"berth/internal/proc"
@@ -19,7 +21,7 @@ const (
 	Unfinished TaskState = "unfinished"
 )
 
-// Task is a task and how its last attempt went.
+// Task is a task and how its last attempt went. The zero value is no task.
 type Task struct {
 	Command  string
 	State    TaskState
@@ -30,6 +32,26 @@ type Task struct {
 	InRun    bool // false once it has left the source
 }
 
+// Exists reports whether the run has ever had the task.
+func (t Task) Exists() bool { return t.State != "" }
+
+// An entry is a [Task] in 32 bytes, as a run may have millions.
+type entry struct {
+	command      string
+	attempts     int32
+	node, reason word
+	state        uint8 // its place in states
+	inRun        bool
+}
+
+var states = [...]TaskState{"", Pending, Running, Succeeded, Failed, Unfinished}
+
+func (t *entry) is(state TaskState) bool { return states[t.state] == state }
+func (t *entry) become(state TaskState)  { t.state = uint8(slices.Index(states[:], state)) }
+
+// A word stands for a text that many tasks have: its place in [State.words], from 1, or 0 for "".
+type word int32
+
 // State is what a journal says. The zero value is an empty run.
 type State struct {
 	Epoch  int               // of the last coordinator that began
@@ -38,7 +60,13 @@ type State struct {
 	Agents []proc.ID         // its agents and their keepers
 	Inputs map[string]string // digests by path
 
-	tasks []Task // by id, from 1
+	// MostTails, unless it is 0, is the most tasks whose last lines are kept at once.
+	MostTails int
+
+	tasks  []entry // by id, from 1
+	tails  map[int]string
+	words  []string
+	wordOf map[string]word
 }
 
 // idGap bounds how far an id may lie beyond the last, as it does when records were cut out.
@@ -47,7 +75,7 @@ const idGap = 1 << 16
 // Apply is the only way in which a State changes, live or replayed. A success is final, and only a
 // task's current attempt can finish. Events about tasks that were never defined are passed over.
 func (s *State) Apply(e *Event) error {
-	t := s.Task(e.Task)
+	t := s.entry(e.Task)
 	switch e.Kind {
 	case Begin:
 		if e.Version > Version {
@@ -60,7 +88,7 @@ func (s *State) Apply(e *Event) error {
 		return s.define(e)
 	case Drop:
 		if t != nil {
-			t.InRun = false
+			t.inRun = false
 		}
 	case Input:
 		if s.Inputs == nil {
@@ -70,12 +98,18 @@ func (s *State) Apply(e *Event) error {
 	case Join:
 		s.Agents = append(s.Agents, e.Processes...)
 	case Start:
-		if t != nil && t.State != Succeeded && e.Attempt > t.Attempts {
-			t.State, t.Attempts, t.Node, t.Reason, t.Tail = Running, e.Attempt, e.Node, "", ""
+		if t != nil && !t.is(Succeeded) && e.Attempt > int(t.attempts) {
+			t.become(Running)
+			t.attempts, t.node, t.reason = int32(min(e.Attempt, math.MaxInt32)), s.word(e.Node), 0
+			s.setTail(e.Task, "")
 		}
 	case Finish:
-		if t != nil && t.State != Succeeded && e.Attempt >= t.Attempts {
-			t.State, t.Attempts, t.Reason, t.Tail = finalState(e.State), e.Attempt, e.Reason, e.Tail
+		if t != nil && !t.is(Succeeded) && e.Attempt >= int(t.attempts) {
+			if t.become(Unfinished); e.State == Succeeded || e.State == Failed {
+				t.become(e.State)
+			}
+			t.attempts, t.reason = int32(min(e.Attempt, math.MaxInt32)), s.word(e.Reason)
+			s.setTail(e.Task, e.Tail)
 		}
 	case End:
 		s.Abandon()
@@ -84,56 +118,90 @@ func (s *State) Apply(e *Event) error {
 	return nil
 }
 
-// finalState returns a constant, so that a million tasks do not each keep a copy of it.
-func finalState(state TaskState) TaskState {
-	switch state {
-	case Succeeded:
-		return Succeeded
-	case Failed:
-		return Failed
-	}
-	return Unfinished
-}
-
 func (s *State) define(e *Event) error {
 	if e.Task < 1 || e.Task > len(s.tasks)+idGap {
 		return fmt.Errorf("it defines task %d after only %d", e.Task, len(s.tasks))
 	}
 	for len(s.tasks) < e.Task {
-		s.tasks = append(s.tasks, Task{})
+		s.tasks = append(s.tasks, entry{})
 	}
 	t := &s.tasks[e.Task-1]
-	if t.State == "" {
-		t.Command, t.State = e.Command, Pending
+	if t.is("") {
+		t.command = e.Command
+		t.become(Pending)
 	}
-	t.InRun = true
+	t.inRun = true
 	return nil
+}
+
+func (s *State) word(text string) word {
+	if text == "" {
+		return 0
+	}
+	w, known := s.wordOf[text]
+	if !known {
+		if s.wordOf == nil {
+			s.wordOf = map[string]word{}
+		}
+		s.words = append(s.words, text)
+		w = word(len(s.words))
+		s.wordOf[text] = w
+	}
+	return w
+}
+
+func (s *State) text(w word) string {
+	if w == 0 {
+		return ""
+	}
+	return s.words[w-1]
+}
+
+func (s *State) setTail(id int, tail string) {
+	if delete(s.tails, id); tail != "" && (s.MostTails == 0 || len(s.tails) < s.MostTails) {
+		if s.tails == nil {
+			s.tails = map[int]string{}
+		}
+		s.tails[id] = tail
+	}
 }
 
 // Abandon makes the running tasks unfinished, for when their coordinator is known to be gone.
 func (s *State) Abandon() {
 	for i := range s.tasks {
-		if t := &s.tasks[i]; t.State == Running {
-			t.State, t.Reason = Unfinished, "its coordinator ended"
+		if t := &s.tasks[i]; t.is(Running) {
+			t.become(Unfinished)
+			t.reason = s.word("its coordinator ended")
 		}
 	}
 }
 
+// Expect makes room for the ids up to last at once, which spares copying the tasks as they come.
+func (s *State) Expect(last int) { s.tasks = slices.Grow(s.tasks, max(0, last-len(s.tasks))) }
+
 // LastID is the highest id that a task has had.
 func (s *State) LastID() int { return len(s.tasks) }
 
-// Task returns the task with this id, or nil.
-func (s *State) Task(id int) *Task {
-	if id < 1 || id > len(s.tasks) || s.tasks[id-1].State == "" {
+func (s *State) entry(id int) *entry {
+	if id < 1 || id > len(s.tasks) || s.tasks[id-1].is("") {
 		return nil
 	}
 	return &s.tasks[id-1]
 }
 
+// Task returns the task with this id, or the zero value.
+func (s *State) Task(id int) Task {
+	t := s.entry(id)
+	if t == nil {
+		return Task{}
+	}
+	return Task{t.command, states[t.state], int(t.attempts), s.text(t.node), s.text(t.reason), s.tails[id], t.inRun}
+}
+
 // All yields the tasks that are in the run, in order of id.
-func (s *State) All(yield func(id int, t *Task) bool) {
+func (s *State) All(yield func(id int, t Task) bool) {
 	for i := range s.tasks {
-		if s.tasks[i].InRun && !yield(i+1, &s.tasks[i]) {
+		if s.tasks[i].inRun && !yield(i+1, s.Task(i+1)) {
 			return
 		}
 	}
@@ -166,26 +234,4 @@ func (s *State) Totals() (totals Totals) {
 		totals.Add(t.State)
 	}
 	return totals
-}
-
-// Identify gives each command its id: the nth of several identical commands is the nth such task that
-// the run has ever had, and one that it has not had gets a new id.
-func (s *State) Identify(commands []string) []int {
-	first := make(map[string]int32, len(s.tasks)) // the lowest id not yet given out
-	next := make([]int32, len(s.tasks)+1)         // the id after this one with the same command
-	for id := len(s.tasks); id >= 1; id-- {
-		if t := s.Task(id); t != nil {
-			next[id], first[t.Command] = first[t.Command], int32(id)
-		}
-	}
-	ids, last := make([]int, len(commands)), len(s.tasks)
-	for i, command := range commands {
-		if id := first[command]; id != 0 {
-			ids[i], first[command] = int(id), next[id]
-		} else {
-			last++
-			ids[i] = last
-		}
-	}
-	return ids
 }

@@ -27,6 +27,7 @@ type Writer struct {
 	file    *os.File
 	buf     bytes.Buffer
 	encoder *json.Encoder
+	event   Event // the one in hand, or each would be put on the heap
 	err     error
 
 	dirty   atomic.Bool
@@ -52,17 +53,17 @@ func (f Folder) Create(epoch int, state *State, dir string) (*Writer, error) {
 
 // Append records events, stamped with the time. An error waits for Flush.
 func (w *Writer) Append(events ...Event) {
-	for _, e := range events {
-		w.append(e)
+	for _, w.event = range events {
+		w.append(&w.event)
 	}
 }
 
-func (w *Writer) append(e Event) {
+func (w *Writer) append(e *Event) {
 	if w.err != nil {
 		return
 	}
 	e.Time = float64(time.Now().UnixMilli()) / 1000
-	if w.err = w.State.Apply(&e); w.err == nil {
+	if w.err = w.State.Apply(e); w.err == nil {
 		w.err = appendRecord(&w.buf, w.encoder, e)
 	}
 	if w.buf.Len() >= flushAt {

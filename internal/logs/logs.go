@@ -114,7 +114,7 @@ func (r *Reader) abandon() {
 
 // requeue notes whether a resume will give the selected task another attempt.
 func (r *Reader) requeue() {
-	if t := r.State().Task(r.task); t != nil && r.last != nil {
+	if t := r.State().Task(r.task); t.Exists() && r.last != nil {
 		r.last.again = t.InRun && t.State != journal.Succeeded
 	}
 }

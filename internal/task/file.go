@@ -66,7 +66,7 @@ func (l *List) readLines(r *text.Reader, first job.Needs) error {
 		case len(l.Tasks) == MaxTasks:
 			return fmt.Errorf("%s:%d: %w", l.file, at, errTooMany)
 		default:
-			l.Tasks = append(l.Tasks, Task{Command: line, Needs: needs, Line: int32(at)})
+			l.Tasks = append(l.Tasks, Task{Command: l.keep(line), Needs: needs, Line: int32(at)})
 		}
 	}
 }
@@ -220,7 +220,7 @@ func (l *List) expandLine(parser *shell.Parser, line Task, t template) error {
 		if len(line.Command) > MaxLine {
 			return errors.New("with its values, the line is longer than the limit of 1 MiB")
 		}
-		line.combo = int32(combo)
+		line.Command, line.combo = l.keep(line.Command), int32(combo)
 		l.Tasks = append(l.Tasks, line)
 	}
 	return nil

@@ -27,7 +27,7 @@ func Paths(commands []string, limit int) []string {
 		}
 	}
 	parser := shell.NewParser()
-	for _, command := range commands[:min(len(commands), 10*limit)] {
+	for _, command := range commands {
 		line, _ := parser.Parse(command) // what does not parse names nothing
 		for _, call := range line.Calls {
 			for _, word := range call {

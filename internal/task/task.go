@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 
 	"berth/internal/diag"
 	"berth/internal/job"
@@ -57,6 +58,21 @@ type List struct {
 	values *values
 	argv   []template // nil for lines of bash
 	output template
+	block  strings.Builder // that commands are being added to
+}
+
+// keep copies a command next to the others. A million small strings would take the garbage collector several times as long.
+func (l *List) keep(command string) string {
+	const blockSize = 64 << 10
+	if len(command) > blockSize/16 {
+		return command
+	}
+	if l.block.Len()+len(command) > l.block.Cap() {
+		l.block.Reset()
+		l.block.Grow(blockSize)
+	}
+	l.block.WriteString(command)
+	return l.block.String()[l.block.Len()-len(command):]
 }
 
 // Load reads and checks the whole source.
@@ -133,6 +149,7 @@ func (l *List) loadCommand(src Source) (err error) {
 		if t.Command = shell.Join(argv); len(t.Command) > MaxLine {
 			return fmt.Errorf("the command of task %d is longer than the limit of 1 MiB", i+1)
 		}
+		t.Command = l.keep(t.Command)
 		l.Tasks[i] = t
 	}
 	l.Warnings = append(l.Warnings, shellSyntaxIn(src.Command)...)

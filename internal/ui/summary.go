@@ -63,7 +63,7 @@ func Tally(o coord.Outcome) string {
 	return line
 }
 
-func (c *Console) failure(id int, t *journal.Task) {
+func (c *Console) failure(id int, t journal.Task) {
 	attempt := ""
 	if t.Attempts > 1 {
 		attempt = fmt.Sprintf(", attempt %d", t.Attempts)
