@@ -10,9 +10,28 @@ import (
 	"testing"
 
 	"berth/internal/check"
+	"berth/internal/cli"
+	"berth/packaging/manual"
 )
 
 var update = flag.Bool("update", false, "write the generated parts of the docs anew")
+
+func TestTheDocsOfCommandsAreCurrent(t *testing.T) {
+	current(t, "../../docs/reference.md", manual.Reference(cli.Commands()))
+}
+
+func TestEveryHelpOpensWithAnExample(t *testing.T) {
+	template := berth(t, t.TempDir())
+	for _, command := range manual.Visible(cli.Commands()) {
+		cmd, path := *template, command.CommandPath()
+		cmd.Args = append(strings.Fields(path), "--help")
+		help, err := cmd.Output()
+		opening, _, _ := strings.Cut(string(help), "\n\n")
+		if err != nil || !strings.HasPrefix(opening, "  ") || !strings.Contains(opening, path) {
+			t.Errorf("%s --help should open with an indented example of itself, and opens with %q (%v)", path, opening, err)
+		}
+	}
+}
 
 func TestTheDocsOfRulesAreCurrent(t *testing.T) {
 	t.Parallel()

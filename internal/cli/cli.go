@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -40,11 +41,19 @@ type app struct {
 	whole     bool
 }
 
-// Main runs berth with os.Args, and returns its exit code.
-func Main() int {
+func newApp() *app {
 	env := environ.Current()
 	a := &app{Console: ui.NewConsole(os.Stdout, os.Stderr, env), program: os.Args[0], stdin: os.Stdin, env: env}
 	a.config = sync.OnceValues(func() (config, error) { return loadConfig(a.configPath()) })
+	return a
+}
+
+// Commands returns the whole tree, from which the reference and the man pages are written.
+func Commands() *cobra.Command { return newApp().root(nil) }
+
+// Main runs berth with os.Args, and returns its exit code.
+func Main() int {
+	a := newApp()
 	err := a.root(os.Args[1:]).Execute()
 	if code, ok := errors.AsType[exitCode](err); ok || err == nil {
 		return int(code)
@@ -54,6 +63,7 @@ func Main() int {
 }
 
 func (a *app) root(args []string) *cobra.Command {
+	var version bool
 	root := &cobra.Command{
 		Use:   "berth",
 		Short: "Run GPU work on a cluster or a workstation",
@@ -66,13 +76,21 @@ checks, prices and converts batch scripts.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		Args:          cobra.ArbitraryArgs,
-		RunE:          helpOrUnknown,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if version && len(args) == 0 {
+				return a.printVersion()
+			}
+			return helpOrUnknown(cmd, args)
+		},
 
+		CompletionOptions:          cobra.CompletionOptions{DisableDefaultCmd: true},
 		SuggestionsMinimumDistance: 2,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return diag.Errorf("%w", err).Hint("%s --help lists the options", cmd.CommandPath())
 	})
+	plainSwitches(root)
+	root.Flags().BoolVar(&version, "version", false, "the same as berth version")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "put only JSON on standard output")
 	root.PersistentFlags().StringVar(&a.scheduler, "scheduler", "", "use `NAME` (slurm, pbs, lsf or local) in place of the one detected")
 	root.PersistentFlags().StringVar(&a.site, "site", "", "use the profile of the cluster with this `NAME`, or in this file, or none, in place of the one recognised")
@@ -82,7 +100,11 @@ checks, prices and converts batch scripts.`,
 	root.AddCommand(a.runCommand(), a.launchCommand(), a.infoCommand(), a.checkCommand(), a.convertCommand(), a.submitCommand(), a.shellCommand(),
 		a.statusCommand(), a.logsCommand(), a.waitCommand(), a.cancelCommand(), a.connectCommand(), a.reportCommand(),
 		a.envCommand(), a.filesCommand(), a.siteCommand(), a.topoCommand(), a.bindCommand(), a.maskCommand(),
-		a.agentCommand(), a.jobCommand(), a.localRunnerCommand())
+		a.versionCommand(), a.completionCommand(), a.agentCommand(), a.jobCommand(), a.localRunnerCommand())
+	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
+		a.addCompletions(root)
+	}
+	describeHelp(root)
 	return root
 }
 

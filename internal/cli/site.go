@@ -41,6 +41,11 @@ func (a *app) siteCommand() *cobra.Command {
 	var output string
 	show := &cobra.Command{
 		Use: "show [NAME|FILE]", Short: "Show a site's queues, prices and notes", Args: cobra.MaximumNArgs(1),
+		Long: `  berth site show lumi
+  berth site show lumi --storage 1.2T --for 4d
+  berth site show gadi --toml >mine.toml
+
+With no argument it shows the site that is recognised here, or else what the scheduler says.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			a.site = append(args, a.site)[0]
 			p, err := a.siteOrLive(cmd.Context())
@@ -60,11 +65,17 @@ func (a *app) siteCommand() *cobra.Command {
 	show.Flags().Var(durationFlag(&held, 0), "for", "the `DURATION` for --storage")
 	create := &cobra.Command{
 		Use: "init", Short: "Write a profile from what this cluster's scheduler says", Args: cobra.NoArgs,
+		Long: `  berth site init -o mycluster.toml
+
+Save it in ~/.config/berth/sites, and add the site's prices and rules, which no scheduler tells.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.initSite(cmd.Context(), output) },
 	}
 	create.Flags().StringVarP(&output, "output", "o", "", "write it to a new `FILE` in place of standard output")
 	cmd.AddCommand(&cobra.Command{
 		Use: "list", Short: "List the profiles, and mark the one that is recognised here", Args: cobra.NoArgs,
+		Long: `  berth site list
+
+Lists your own profiles, an administrator's, and those that come with berth.`,
 		RunE: func(*cobra.Command, []string) error { return a.listSites() },
 	}, show, create)
 	return cmd

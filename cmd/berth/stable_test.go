@@ -1,0 +1,66 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"berth/internal/cli"
+)
+
+// surface returns a line for each way of calling cmd and the commands under it, and whether the help shows it.
+func surface(cmd *cobra.Command, lines map[string]bool) map[string]bool {
+	lines[cmd.CommandPath()] = !cmd.Hidden
+	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+		value := ""
+		if flag.NoOptDefVal == "" {
+			value = " VALUE"
+		}
+		shown := !cmd.Hidden && !flag.Hidden
+		if lines[cmd.CommandPath()+" --"+flag.Name+value] = shown; flag.Shorthand != "" {
+			lines[cmd.CommandPath()+" -"+flag.Shorthand+value] = shown
+		}
+	})
+	for _, sub := range cmd.Commands() {
+		surface(sub, lines)
+	}
+	return lines
+}
+
+// With -update this adds to the list, and never takes from it.
+func TestTheDocsPromiseOfCommandsAndFlagsIsKept(t *testing.T) {
+	const path = "testdata/stable.txt"
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	heading, list, _ := strings.Cut(string(text), "\n\n")
+	promised, offered := strings.Split(strings.TrimSpace(list), "\n"), surface(cli.Commands(), map[string]bool{})
+	for _, line := range promised {
+		if _, ok := offered[line]; !ok {
+			t.Errorf("%q no longer works, and users' scripts may hold it; keep it, hidden if need be (docs/compatibility.md)", line)
+		}
+	}
+	for line, shown := range offered {
+		if shown {
+			promised = append(promised, line)
+		}
+	}
+	slices.Sort(promised)
+	current(t, path, heading+"\n\n"+strings.Join(slices.Compact(promised), "\n")+"\n")
+}
+
+// The folders beside these transcripts were written by earlier builds, and are never written again.
+func TestWhatUsersStoredStillOpens(t *testing.T) {
+	t.Parallel()
+	dir, err := filepath.Abs("testdata/stored")
+	if err != nil {
+		t.Fatal(err)
+	}
+	runTranscripts(t, dir, "STORED="+dir)
+}
