@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,11 +11,16 @@ import (
 	"syscall"
 
 	"berth/internal/diag"
+	"berth/internal/text"
 	"berth/internal/tomlfile"
 )
 
+// configFormat is the newest that this berth reads.
+const configFormat = 1
+
 // config is the user's config.toml. Flags beat variables, which beat it.
 type config struct {
+	Format     int    `toml:"format"`
 	Scheduler  string `toml:"scheduler"`
 	Site       string `toml:"site"`
 	WholeNodes bool   `toml:"whole_nodes"`
@@ -53,7 +59,11 @@ func loadConfig(path string) (c config, err error) {
 		return c, fmt.Errorf("cannot read %s: %w", path, diag.Cause(err))
 	}
 	defer file.Close()
-	if err := tomlfile.Decode(path, file, &c); err != nil {
+	content, err := text.ReadAll(path, file, tomlfile.Limit)
+	if err = cmp.Or(err, tomlfile.CheckFormat(path, content, configFormat)); err != nil {
+		return c, err
+	}
+	if err := tomlfile.Parse(path, content, &c); err != nil {
 		return c, diag.Errorf("%w", err).Hint(`the settings are scheduler, site, account, storage and whole_nodes, written as in: scheduler = "local"`)
 	}
 	return c, nil

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"berth/internal/diag"
@@ -60,6 +61,12 @@ func (a *app) openDesk() (d *desk, err error) {
 		}
 	}
 	d.Client, d.Dir = d.backend, a.stateDir(d.backend)
+	var once sync.Once
+	d.OnNewer = func(err error) {
+		once.Do(func() {
+			a.Warn(err.Error() + "; such records are passed over, so follow their jobs with a newer berth")
+		})
+	}
 	if !d.isLocal() {
 		d.Every = cmp.Or(time.Duration(cmp.Or(d.profile, &site.Profile{}).Poll), leastPoll)
 	}

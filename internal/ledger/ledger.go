@@ -24,7 +24,12 @@ const Version = 1
 // Ledger is the records of one cluster's jobs.
 type Ledger struct {
 	Dir string // or "" for a user with no home
+	// OnNewer, if not nil, is called for each record of a later format that is passed over.
+	OnNewer func(error)
 }
+
+// errNewer marks a record that a later berth wrote, and that is that berth's to remove.
+var errNewer = fmt.Errorf("this berth reads up to version %d", Version)
 
 // Record is a job as it was submitted.
 type Record struct {
@@ -98,7 +103,9 @@ func (l Ledger) Open(r *Record) (err error) {
 func (l Ledger) prune() {
 	folders := l.folders()
 	for _, folder := range folders[:max(0, len(folders)-kept)] {
-		if r, err := Load(folder); err != nil || r.ID == "" || r.First().Known().Final {
+		if r, err := Load(folder); errors.Is(err, errNewer) {
+			continue
+		} else if err != nil || r.ID == "" || r.First().Known().Final {
 			_ = os.RemoveAll(folder) // the next submission tries again
 		}
 	}
@@ -126,6 +133,8 @@ func (l Ledger) each(yield func(*Record) bool) {
 	for _, folder := range slices.Backward(l.folders()) {
 		if r, err := Load(folder); err == nil && r.ID != "" && !yield(r) {
 			return
+		} else if errors.Is(err, errNewer) && l.OnNewer != nil {
+			l.OnNewer(err)
 		}
 	}
 }
@@ -164,10 +173,12 @@ func Load(folder string) (*Record, error) {
 		return nil, fs.ErrNotExist
 	}
 	r := &Record{folder: folder}
-	if err := atomic.LoadJSON(r.file(recordFile), r); err != nil {
+	if err := atomic.LoadJSON(r.file(recordFile), r); r.Version > Version {
+		return nil, fmt.Errorf("the record %s has format version %d, and %w", folder, r.Version, errNewer)
+	} else if err != nil {
 		return nil, err
 	}
-	if r.Version > Version || len(r.Indexes()) != len(r.native) {
+	if len(r.Indexes()) != len(r.native) {
 		return nil, fmt.Errorf("%s is not a record that this berth reads", folder)
 	}
 	return r, nil

@@ -43,7 +43,7 @@ type world struct {
 
 func newWorld(t *testing.T, every time.Duration) world {
 	s := &scheduler{}
-	return world{t, &Tracker{Ledger: Ledger{t.TempDir()}, Client: s, Every: every}, s}
+	return world{t, &Tracker{Ledger: Ledger{Dir: t.TempDir()}, Client: s, Every: every}, s}
 }
 
 func (w world) must(err error) {
@@ -198,12 +198,18 @@ func TestOnlyEndedJobsArePruned(t *testing.T) {
 	w := newWorld(t, 0)
 	going, done := w.submit(Record{ID: "1", Marked: true}), w.submit(Record{ID: "2", Marked: true})
 	w.must(done.End(whole, Ending{Status: job.Status{State: job.IsSucceeded}}))
+	later := w.submit(Record{ID: "4", Marked: true})
+	later.Version++
+	w.must(later.Save())
 	for i := range kept {
 		w.must(os.Mkdir(filepath.Join(w.jobs(), "9"+string(rune('a'+i/26))+string(rune('a'+i%26))), 0o700))
 	}
 	w.submit(Record{ID: "3"})
 	if found := w.Find("1", "2"); found["1"].Folder() != going.Folder() || found["2"].Folder() != "" {
 		t.Errorf("found %v and %v", found["1"], found["2"])
+	}
+	if _, err := os.Stat(later.Folder()); err != nil {
+		t.Error("a later berth's record has gone:", err)
 	}
 }
 

@@ -25,6 +25,9 @@ var shipped embed.FS
 
 const suffix = ".toml"
 
+// format is the newest that this berth reads.
+const format = 1
+
 // Library is where profiles are found: in its folders, the first of which has the last word, and then
 // among those that come with berth.
 type Library struct {
@@ -146,6 +149,9 @@ func (l Library) load(e entry) (*Profile, error) {
 const keysHint = "docs/sites.md describes a profile, and berth site show NAME --toml prints one"
 
 func decode(e entry) (*Profile, error) {
+	if err := tomlfile.CheckFormat(e.name(), e.text, format); err != nil {
+		return nil, err
+	}
 	p := &Profile{}
 	if err := tomlfile.Parse(e.name(), e.text, p); err != nil {
 		return nil, diag.Errorf("%w", err).Hint(keysHint)

@@ -13,6 +13,7 @@ import (
 
 // Profile is a cluster. A fact that is zero is not known. docs/sites.md describes each key.
 type Profile struct {
+	Format     int    `toml:"format,omitempty"`
 	Name       string `toml:"name,omitempty"`
 	Extends    string `toml:"extends,omitempty"`
 	Scheduler  string `toml:"scheduler,omitempty"`

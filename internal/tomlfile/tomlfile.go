@@ -4,25 +4,27 @@ package tomlfile
 import (
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
 
+	"berth/internal/diag"
 	"berth/internal/lazy"
-	"berth/internal/text"
 )
 
 // Limit is the size of the largest file that is read.
 const Limit = 4 << 20
 
-// Decode fills into from the file that messages will call name. An unknown key is an error.
-func Decode(name string, in io.Reader, into any) error {
-	content, err := text.ReadAll(name, in, Limit)
-	if err != nil {
-		return err
+// CheckFormat refuses a file whose format key is past the newest, whatever else it holds. With no such key the format is 1.
+func CheckFormat(name, content string, newest int) error {
+	var head struct{ Format int }
+	if strings.Contains(content, "format") { // most files have none, and need not be parsed twice
+		_ = toml.Unmarshal([]byte(content), &head) // Parse reports any fault
 	}
-	return Parse(name, content, into)
+	if head.Format > newest {
+		return diag.Errorf("%s has format %d, and this berth reads up to %d", name, head.Format, newest).Hint("use a newer berth")
+	}
+	return nil
 }
 
 var (
@@ -30,7 +32,7 @@ var (
 	wanted   = map[string]string{"[]": "a list in brackets", "string": "text in quotes", "int": "a whole number", "float": "a number", "bool": "true or false"}
 )
 
-// Parse is [Decode] for text that has been read.
+// Parse fills into from the content of the file that messages will call name. An unknown key is an error.
 func Parse(name, content string, into any) error {
 	err := toml.NewDecoder(strings.NewReader(content)).DisallowUnknownFields().Decode(into)
 	if strict, ok := errors.AsType[*toml.StrictMissingError](err); ok {

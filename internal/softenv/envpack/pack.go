@@ -79,10 +79,10 @@ func Open(path string) (*Pack, error) {
 	switch err := p.readEnds(); {
 	case errors.Is(err, errNoPack):
 		return nil, diag.Errorf("%s is no pack: %w", path, err).Hint("make one with: berth env pack DIR -o FILE")
-	case err != nil:
-		return nil, diag.Errorf("cannot use the pack %s: %w", path, diag.Cause(err))
 	case p.Format > format:
 		return nil, diag.Errorf("the pack %s has format %d, and this berth reads up to %d", path, p.Format, format).Hint("use a newer berth, or pack it again with this one")
+	case err != nil:
+		return nil, diag.Errorf("cannot use the pack %s: %w", path, diag.Cause(err))
 	case p.Arch != "" && p.Arch != runtime.GOARCH:
 		return nil, diag.Errorf("the pack %s is for %s, and this machine is %s", path, p.Arch, runtime.GOARCH).Hint("make the environment on a node of the kind that is to run it")
 	}

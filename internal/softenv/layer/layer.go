@@ -57,10 +57,10 @@ func Open(dir string) (*Layer, error) {
 	switch err := atomic.LoadJSON(filepath.Join(l.Contents(), recordName), l); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, diag.Errorf("%s is no layer", dir).Hint("berth env add makes one")
-	case err != nil:
-		return nil, fmt.Errorf("cannot read the layer %s: %w", dir, diag.Cause(err))
 	case l.Format > format:
 		return nil, diag.Errorf("the layer %s has format %d, and this berth reads up to %d", dir, l.Format, format).Hint("use a newer berth")
+	case err != nil:
+		return nil, fmt.Errorf("cannot read the layer %s: %w", dir, diag.Cause(err))
 	case !filepath.IsLocal(l.Packages):
 		return nil, fmt.Errorf("cannot read the layer %s: its %s names no folder of packages", dir, recordName)
 	}
