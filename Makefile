@@ -2,14 +2,28 @@ GO ?= go
 FUZZTIME ?= 50000x
 FAULTS ?= 220
 SEED ?= 1
+ARCHS ?= amd64 arm64 ppc64le
+PREFIX ?= $(HOME)/.local
+BINARY = bin/berth
+# Go records the commit, but would fail in a clone that git distrusts.
+VCS = $(shell git rev-parse HEAD >/dev/null 2>&1 && echo auto || echo false)
 
-.PHONY: build test conformance test-cluster test-frameworks chaos lint bench fuzz docs clean
+.PHONY: build install dist test test-install conformance test-cluster test-frameworks chaos lint bench fuzz docs clean
 
 build: ## the static binary, bin/berth
-	CGO_ENABLED=0 $(GO) build -trimpath -ldflags='-s -w' -o bin/berth ./cmd/berth
+	CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=$(VCS) -ldflags='-s -w' -o $(BINARY) ./cmd/berth
+
+install: build ## under PREFIX, with the man pages, completions and manual
+	GO=$(GO) packaging/install "$(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
+
+dist: ## in dist, a tarball, a .deb and an .rpm for each of ARCHS; needs dpkg-deb and rpmbuild
+	GO=$(GO) packaging/dist dist $(ARCHS)
 
 test: ## as any user, with no scheduler and no GPU; GOFLAGS=-race adds the race detector
 	$(GO) test ./testbed/conformance ./... # the first mostly waits, and so had best not come last
+
+test-install: ## installs from the tarball and from a clone, and runs the main job with each; needs what dist does
+	packaging/test-install
 
 conformance: ## bin/conformance, which holds a real cluster to the suite; see docs/testing.md
 	CGO_ENABLED=0 $(GO) test -c -trimpath -o bin/conformance ./testbed/conformance
@@ -32,9 +46,9 @@ chaos: build conformance ## as root on Debian 12: FAULTS faults, chosen by SEED,
 lint: ## needs golangci-lint, shellcheck, ruff, mypy, biome and tsc
 	golangci-lint run
 	$(GO) vet -tags cluster ./...
-	git grep -lE '^#!/(usr/)?bin/(env )?(ba)?sh' -- ':!*/testdata/*' ':!*.md' ':!*.txt' ':!*.go' | xargs shellcheck
-	ruff check --no-cache && ruff format --no-cache --check
-	git ls-files '*.py' | xargs mypy --cache-dir=/dev/null --disallow-untyped-defs --ignore-missing-imports --no-site-packages
+	git grep -lE '^#!/(usr/)?bin/(env )?(ba)?sh' -- ':!*/testdata/*' ':!*.md' ':!*.txt' ':!*.go' | xargs shellcheck -x
+	ruff check --no-cache --extend-exclude stored && ruff format --no-cache --check --exclude stored
+	git ls-files '*.py' ':!*/stored/*' | xargs mypy --cache-dir=/dev/null --disallow-untyped-defs --ignore-missing-imports --no-site-packages
 	cd internal/report/page && biome ci --error-on-warnings && tsc
 
 bench: build ## beside xargs, GNU parallel and, as root, srun on a test cluster
@@ -45,8 +59,8 @@ fuzz: ## each parser for FUZZTIME, a count or a duration
 		$(GO) test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x "./$$(dirname "$$file")" || exit; \
 	done
 
-docs: ## the reference of rules and the worked conversions, from what berth prints
+docs: ## the references of commands and rules, the worked conversions, and additions to the stable flags
 	$(GO) test ./cmd/berth -run TheDocs -update
 
 clean:
-	rm -rf bin
+	rm -rf bin dist
