@@ -1,8 +1,10 @@
 package main
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -63,4 +65,28 @@ func TestWhatUsersStoredStillOpens(t *testing.T) {
 		t.Fatal(err)
 	}
 	runTranscripts(t, dir, "STORED="+dir)
+}
+
+func TestTheDocsListEveryVariable(t *testing.T) {
+	own := []string{"BERTH_DASK_JOINED", "BERTH_FAMILY", "BERTH_GUEST", "BERTH_JOB_", "BERTH_JOB_END", "BERTH_JOB_POOL"}
+	variable := regexp.MustCompile(`BERTH_[A-Z_]+`)
+	var used []string
+	err := filepath.WalkDir("../../internal", func(path string, _ fs.DirEntry, err error) error {
+		if err != nil || filepath.Ext(path) != ".go" || strings.HasSuffix(path, "_test.go") {
+			return err
+		}
+		source, err := os.ReadFile(path)
+		used = append(used, variable.FindAllString(string(source), -1)...)
+		return err
+	})
+	page, unread := os.ReadFile("../../docs/compatibility.md")
+	if err != nil || unread != nil {
+		t.Fatal(err, unread)
+	}
+	listed := append(variable.FindAllString(string(page), -1), own...)
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(used, listed...)))) {
+		if inCode, inList := slices.Contains(used, name), slices.Contains(listed, name); inCode != inList {
+			t.Errorf("%s: in the code %t, in docs/compatibility.md or among berth's own %t", name, inCode, inList)
+		}
+	}
 }
