@@ -6,6 +6,7 @@ import (
 
 	"berth/internal/diag"
 	"berth/internal/dialect"
+	"berth/internal/lazy"
 	"berth/internal/script"
 )
 
@@ -56,10 +57,8 @@ func (in *inspection) askedOnlyBy(other *dialect.Dialect, obeyed bool) *diag.Spa
 
 // checkLeftovers looks for the variables and commands that only another scheduler's jobs have.
 func (in *inspection) checkLeftovers(body *script.Body, other *dialect.Dialect) {
-	uses := slices.DeleteFunc(slices.Clone(body.Uses), func(u script.Use) bool {
-		return !slices.ContainsFunc(other.Variables, func(prefix string) bool { return strings.HasPrefix(u.Name, prefix) }) || body.Sets(u.Name) ||
-			slices.ContainsFunc(in.Options, func(o dialect.Option) bool { return strings.Contains(o.Value.Text, u.Name+"=") })
-	})
+	given := in.givenValues()
+	uses := slices.DeleteFunc(slices.Clone(body.Uses), func(u script.Use) bool { return !other.Sets(u.Name) || body.Sets(u.Name) || given[u.Name] })
 	if slices.ContainsFunc(uses, func(u script.Use) bool { return u.InTest && !u.Guarded }) {
 		return // the script asks which scheduler it is under
 	}
@@ -72,7 +71,7 @@ func (in *inspection) checkLeftovers(body *script.Body, other *dialect.Dialect) 
 		}
 		own := in.ownVariable(other, u.Name)
 		printed := u.In != nil && u.In.Is("echo", "printf", "cat") && !u.Captured
-		beside := own != "" && strings.Contains(in.File.Lines[in.File.LineAt(u.Start)].Text, own)
+		beside := own != "" && strings.Contains(in.File.LineOf(u.Start).Text, own)
 		said[u.Name] = sure && !u.Conditional && !printed && !beside
 		f := in.Add(diag.Broken.If(said[u.Name]), "other-variable", u.Span, "%s is set by %s, and is empty under %s", u.Name, other.Title, in.dialect.Title)
 		if in.dialect == in.Portable {
@@ -85,11 +84,24 @@ func (in *inspection) checkLeftovers(body *script.Body, other *dialect.Dialect) 
 	if i := slices.IndexFunc(body.Commands, func(c *script.Command) bool { return slices.Contains(other.Commands, c.Words[0].Text) && !c.InTest }); i >= 0 {
 		c := body.Commands[i]
 		defined := in.Uses(c.Program()+"()") || in.Uses(c.Program()+" ()") || in.Uses("function "+c.Program())
-		fallsBack := strings.Contains(in.File.Lines[in.File.LineAt(c.End-1)].Text, "||")
+		fallsBack := strings.Contains(in.File.LineOf(c.End-1).Text, "||")
 		reached := !c.Conditional && !slices.ContainsFunc(body.Commands[:i], func(c *script.Command) bool { return c.Is("exit") && c.Alone })
 		in.Add(diag.Broken.If(sure && reached && !defined && !fallsBack), "other-command", c.Words[0].Span, "%s works only in a job of %s", c.Program(), other.Title).
 			Hint("berth run starts work, and berth info gives a job's hosts, under any scheduler")
 	}
+}
+
+var assignment = lazy.Regexp(`(\w+)=`)
+
+// givenValues is the set of names that the directives give a value, as in --export=NAME=1.
+func (in *inspection) givenValues() map[string]bool {
+	names := map[string]bool{}
+	for _, o := range in.Options {
+		for _, m := range assignment().FindAllStringSubmatch(o.Value.Text, -1) {
+			names[m[1]] = true
+		}
+	}
+	return names
 }
 
 // ownVariable returns the script's own dialect's name for another's variable, or "".

@@ -185,12 +185,13 @@ func (in *inspection) checkRequired(p *site.Profile) {
 
 // checkMounts looks for paths on file systems that the job has not asked to see.
 func (in *inspection) checkMounts(p *site.Profile) {
+	const mostListed = 200 // as each hint repeats those before it
 	for _, m := range p.Mounts {
 		listed, _ := in.Option(m.Option)
 		said := strings.Split(listed, m.Separator())
 		for _, line := range in.File.Lines {
 			at := m.Find(line.Text)
-			if at < 0 || !line.IsCommand() {
+			if at < 0 || !line.IsCommand() || len(said) > mostListed {
 				continue
 			}
 			if item, root := m.Needs(line.Text[at:], in.Request.Account); item != "" && !slices.Contains(said, item) {

@@ -126,7 +126,7 @@ func (o *ordering) pack(ctx context.Context, w submit.Work) (*parcel, error) {
 	source := c.Check(w.Script)
 	source.Findings = slices.DeleteFunc(source.Findings, func(f *diag.Finding) bool {
 		return f.Rule == "idle-nodes" && !f.Severity.IsError() || f.Rule == "gpu-not-asked" ||
-			f.Rule == "missing-software" && !w.Script.Lines[w.Script.LineAt(f.Start)].IsCommand()
+			f.Rule == "missing-software" && !w.Script.LineOf(f.Start).IsCommand()
 	})
 	asked := source.Request
 	source.Job, source.Price = nil, nil

@@ -35,14 +35,11 @@ func fieldsOf(d *dialect.Dialect, o dialect.Option) (fields []dialect.Field) {
 }
 
 // optionsOn returns those of the old script that state a field.
-func (c *conversion) optionsOn(field dialect.Field) (options []dialect.Option) {
-	field = cmp.Or(map[dialect.Field]dialect.Field{dialect.GPUType: dialect.GPUs}[field], field)
-	for _, o := range c.Source.Options {
-		if !o.Overruled && slices.Contains(fieldsOf(c.from, o), field) && (o.Name != "-W" || field != dialect.After || strings.Contains(o.Value.Text, "depend")) {
-			options = append(options, o)
-		}
+func (c *conversion) optionsOn(field dialect.Field) []dialect.Option {
+	if field == dialect.GPUType {
+		field = dialect.GPUs
 	}
-	return options
+	return c.index.byField[field]
 }
 
 // A directive is a new one.
@@ -73,18 +70,18 @@ var sizeFields = []dialect.Field{dialect.Nodes, dialect.Tasks, dialect.CPUs}
 func (c *conversion) account() (entries []Entry) {
 	remarks, rest := map[diag.Span][]dialect.Remark{}, []dialect.Remark(nil)
 	for _, r := range c.Remarks {
-		if o := c.optionFor(r); o != nil && r.Fate != dialect.Noted {
+		if o, found := c.optionFor(r); found && r.Fate != dialect.Noted {
 			remarks[o.Span] = append(remarks[o.Span], r)
 		} else {
 			rest = append(rest, r)
 		}
 	}
-	directives := c.directives()
+	became := c.became()
 	for _, o := range c.Source.Options {
-		entries = append(entries, c.entryFor(o, remarks[o.Span], directives))
+		entries = append(entries, c.entryFor(o, remarks[o.Span], became))
 	}
 	for _, r := range rest {
-		entries = append(entries, Entry{Span: r.Span, Text: diag.Clip(strings.Split(c.file.At(r.Span), "\n")[0], 60), Fate: r.Fate, Why: r.Why})
+		entries = append(entries, Entry{Span: r.Span, Text: diag.Clip(strings.SplitN(c.file.At(r.Span), "\n", 2)[0], 60), Fate: r.Fate, Why: r.Why})
 	}
 	entries = append(entries, c.strayLines(entries)...)
 	slices.SortStableFunc(entries, func(a, b Entry) int {
@@ -93,44 +90,59 @@ func (c *conversion) account() (entries []Entry) {
 	return slices.Compact(entries)
 }
 
-func (c *conversion) optionFor(r dialect.Remark) *dialect.Option {
-	options, at := c.Source.Options, r.Span
-	if r.End == 0 {
-		if options, at = c.optionsOn(r.Field), c.Source.Where[r.Field]; options == nil && slices.Contains(sizeFields, r.Field) {
-			options = slices.Concat(c.optionsOn(dialect.Nodes), c.optionsOn(dialect.Tasks), c.optionsOn(dialect.CPUs))
+// optionFor is the one that a remark is on.
+func (c *conversion) optionFor(r dialect.Remark) (dialect.Option, bool) {
+	if r.End > 0 {
+		return c.index.options.at(r.Span)
+	}
+	options := c.optionsOn(r.Field)
+	if options == nil && slices.Contains(sizeFields, r.Field) {
+		options = slices.Concat(c.optionsOn(dialect.Nodes), c.optionsOn(dialect.Tasks), c.optionsOn(dialect.CPUs))
+	}
+	if at := c.Source.Where[r.Field]; at.End > 0 {
+		if i := slices.IndexFunc(options, func(o dialect.Option) bool { return o.Contains(at) }); i >= 0 {
+			return options[i], true
 		}
 	}
-	i := slices.IndexFunc(options, func(o dialect.Option) bool { return o.Contains(at) && at.End > 0 })
-	if len(options) == 0 || i < 0 && r.End > 0 {
-		return nil
-	}
-	return &options[max(0, i)]
+	return head(options), options != nil
 }
 
-func (c *conversion) entryFor(o dialect.Option, remarks []dialect.Remark, directives []directive) Entry {
+// became returns a function that spells the new directives for any of some fields.
+func (c *conversion) became() func([]dialect.Field) string {
+	const longest = 1000 // as a directive that joins many old options is repeated for each
+	directives, known := c.directives(), map[string]string{}
+	return func(fields []dialect.Field) string {
+		key := fmt.Sprint(slices.Sorted(slices.Values(fields)))
+		if _, ok := known[key]; !ok {
+			var texts []string
+			for _, d := range directives {
+				if shareAny(d.fields, fields) {
+					texts = append(texts, strings.TrimPrefix(d.text, c.to.Keyword+" "))
+				}
+			}
+			known[key] = diag.Clip(strings.Join(texts, " "), longest)
+		}
+		return known[key]
+	}
+}
+
+func (c *conversion) entryFor(o dialect.Option, remarks []dialect.Remark, became func([]dialect.Field) string) Entry {
 	e := Entry{Span: o.Span, Text: o.Prefix + c.file.At(o.Span)}
 	if o.Overruled {
 		e.Fate, e.Why = dialect.Dropped, "another overrules it, so it does not count under "+c.from.Title+" either"
 		return e
 	}
 	fields := fieldsOf(c.from, o)
-	became := func(fields []dialect.Field) (texts []string) {
-		for _, d := range directives {
-			if shareAny(d.fields, fields) {
-				texts = append(texts, strings.TrimPrefix(d.text, c.to.Keyword+" "))
-			}
-		}
-		return texts
+	e.Became = became(fields)
+	if e.Became == "" && shareAny(fields, append(sizeFields, dialect.Exclusive)) {
+		e.Became = became(sizeFields)
 	}
-	texts := became(fields)
-	if texts == nil && shareAny(fields, append(sizeFields, dialect.Exclusive)) {
-		texts = became(sizeFields)
-	}
-	e.Became = strings.Join(texts, " ")
 	var whys []string
+	said := map[string]bool{}
 	for _, r := range remarks {
-		if e.Fate = max(e.Fate, r.Fate); !slices.Contains(whys, r.Why) {
-			whys = append(whys, r.Why)
+		e.Fate = max(e.Fate, r.Fate)
+		if !said[r.Why] {
+			said[r.Why], whys = true, append(whys, r.Why)
 		}
 	}
 	switch {
@@ -201,12 +213,13 @@ func (c *conversion) unchanged() (entries []Entry) {
 // compare holds what the new directives ask for against the old, so that nothing changes in silence.
 func (c *conversion) compare(after, before *check.Result) {
 	marked := slices.ContainsFunc(c.Remarks, func(r dialect.Remark) bool { return r.Fate == dialect.Unsolved && r.End > 0 })
+	oldRules := before.Findings.Rules()
 	for _, f := range after.Findings {
 		switch refused := f.Severity.IsError() || f.Rule == "unsupported"; {
 		case f.Rule == "shell-syntax" && c.body.Whole && f.Severity > diag.Note:
 			c.Say("", dialect.Unsolved, "the new script no longer reads as bash; bash -n shows where")
 		case !refused || marked && (f.Rule == "other-command" || f.Rule == "other-variable"):
-		case before.Findings.Has(f.Rule):
+		case oldRules[f.Rule]:
 			c.Say("", dialect.Unsolved, "berth check finds an error, as in the old script: %s; %s", f.Message, f.Advice)
 		default:
 			c.Say("", dialect.Unsolved, "berth check finds an error: %s; %s", f.Message, f.Advice)

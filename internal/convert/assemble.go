@@ -83,11 +83,7 @@ func apply(text string, edits []diag.Edit) string {
 
 // statementAt is the start of the nearest line before which a comment may go.
 func (c *conversion) statementAt(offset int) int {
-	i := c.file.LineAt(offset)
-	for i > 0 && (strings.HasSuffix(c.file.Lines[i-1].Text, `\`) || c.body.InData(c.file.Lines[i].Part(0, 0))) {
-		i--
-	}
-	return c.file.Lines[i].Start
+	return c.file.Lines[c.index.statements[c.file.LineAt(offset)]].Start
 }
 
 // shebang keeps the shell, as a login shell where the old job had one and its commands need that.
@@ -166,6 +162,7 @@ func (c *conversion) definitions(text string) (lines []string) {
 		}
 	}
 	use(text)
+	var needed [][]string
 	var undo []string
 	for _, d := range slices.Backward(c.variables.defined) {
 		if !used[d.name] {
@@ -177,10 +174,13 @@ func (c *conversion) definitions(text string) (lines []string) {
 		} else if d.exported {
 			own[0] = "export " + own[0]
 		}
-		if lines = append(own, lines...); d.undo != "" {
+		needed = append(needed, own)
+		if d.undo != "" {
 			undo = append(undo, d.undo)
 		}
 	}
+	slices.Reverse(needed)
+	lines = slices.Concat(needed...)
 	if undo != nil && !c.traps("EXIT", "0") {
 		lines = append(lines, "trap '"+strings.Join(undo, "; ")+"' EXIT")
 	}
@@ -201,7 +201,7 @@ func (c *conversion) excuseUnused(body string) (edits []diag.Edit) {
 		wasUsed[u.Name] = true
 	}
 	for _, a := range slices.Backward(c.body.Assignments) {
-		if line := c.file.Lines[c.file.LineAt(a.Start)]; wasUsed[a.Name] && !used[a.Name] && strings.TrimSpace(c.file.Text[line.Start:a.Start]) == "" && c.statementAt(a.Start) == line.Start {
+		if line := c.file.LineOf(a.Start); wasUsed[a.Name] && !used[a.Name] && strings.TrimSpace(c.file.Text[line.Start:a.Start]) == "" && c.statementAt(a.Start) == line.Start {
 			edits = append(edits, diag.Edit{Span: line.Part(0, 0), Text: c.file.Text[line.Start:a.Start] + "# shellcheck disable=SC2034 # only the old launcher used it\n"})
 		}
 	}

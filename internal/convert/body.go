@@ -26,11 +26,7 @@ func (c *conversion) convertBody() {
 		}
 		c.warnOfUnseen()
 	}
-	var gone []diag.Span
-	for _, e := range c.edits[before:] {
-		gone = append(gone, e.Span)
-	}
-	c.remarkOnVariables(gone)
+	c.remarkOnVariables(newFinder(c.edits[before:], func(e diag.Edit) diag.Span { return e.Span }))
 	c.opening.waits = c.opening.waits || c.isPortable(c.from) && c.Source.Uses("berth ")
 	c.pointOutBerth()
 	c.warnOfArguments()
@@ -51,24 +47,41 @@ func (c *conversion) leaveBody() {
 	if trouble := c.body.Trouble; trouble != nil {
 		at, why = trouble.Span, strings.Replace(trouble.Message, "checked", "read", 1)
 	}
-	if i := slices.IndexFunc(c.file.Lines, script.Line.IsCommand); i >= 0 && c.body.Trouble == nil {
+	if i := c.file.FirstCommand(); i < len(c.file.Lines) && c.body.Trouble == nil {
 		at = c.file.Lines[i].Span
 	}
 	c.SayAt(at, dialect.Unsolved, "only the header was converted, and the body was not, as %s; change its variables and launchers by hand", why)
 }
 
+// passFlags gives programs the options that a plug-in used to.
 func (c *conversion) passFlags() {
+	named := map[string][]int{}
 	for _, flag := range c.Flags {
-		fate, why := dialect.Unsolved, "it is for "+flag.Program+", whose call berth cannot find"
-		for _, command := range c.body.Commands {
-			i := slices.IndexFunc(command.Words, func(w script.Word) bool { return c.file.At(w.Span) == flag.Program })
-			if i >= 0 && !command.Is("module", "echo", "which") {
-				c.edit(diag.Span{Start: command.Words[i].End, End: command.Words[i].End}, " "+flag.Text)
-				fate, why = dialect.Approximated, "it is given to "+flag.Program+" itself, which the new site must have"
-			}
+		ends, sought := named[flag.Program]
+		if !sought {
+			ends = c.callsOf(flag.Program)
+			named[flag.Program] = ends
 		}
-		c.SayAt(flag.Span, fate, "%s", why)
+		for _, end := range ends {
+			c.edit(diag.Span{Start: end, End: end}, " "+flag.Text)
+		}
+		if ends == nil {
+			c.SayAt(flag.Span, dialect.Unsolved, "it is for %s, whose call berth cannot find", flag.Program)
+		} else {
+			c.SayAt(flag.Span, dialect.Approximated, "it is given to %s itself, which the new site must have", flag.Program)
+		}
 	}
+}
+
+// callsOf lists where a program's name ends, in each command that may run it.
+func (c *conversion) callsOf(program string) (ends []int) {
+	for _, command := range c.body.Commands {
+		i := slices.IndexFunc(command.Words, func(w script.Word) bool { return c.file.At(w.Span) == program })
+		if i >= 0 && !command.Is("module", "echo", "which") {
+			ends = append(ends, command.Words[i].End)
+		}
+	}
+	return ends
 }
 
 // starts returns how many of a command's words are one of the phrases, or 0.

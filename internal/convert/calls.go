@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"berth/internal/diag"
 	"berth/internal/dialect"
@@ -72,13 +73,15 @@ func (c *conversion) findCalls() {
 			c.SayAt(p.Span, dialect.Unsolved, "from here on, launchers inside strings are not converted, as there are more than %d", mostPassages)
 			break
 		}
+		isRun := sync.OnceValue(func() bool { return c.isRun(p) })
 		for _, command := range c.file.Inside(p.Span) {
-			if len(command.Words) > 1 && strings.HasPrefix(command.Words[1].Text, "-") || c.isRun(p) {
+			if len(command.Words) > 1 && strings.HasPrefix(command.Words[1].Text, "-") || isRun() {
 				look(command, max(p.Quote, '\n'))
 			}
 		}
 	}
 	slices.SortStableFunc(c.calls, func(a, b *call) int { return a.name.Start - b.name.Start })
+	c.callFinder = newFinder(c.calls, func(k *call) diag.Span { return k.command.Span })
 	c.followFunctions()
 	c.warnOfHandedOn(launchers, seen)
 }
@@ -135,7 +138,7 @@ func (c *conversion) warnOfHandedOn(launchers map[string]*dialect.Launcher, seen
 		}
 	}
 	for _, m := range calledByProgram().FindAllStringSubmatchIndex(c.file.Text, -1) {
-		if at := (diag.Span{Start: m[2], End: m[3]}); c.file.Lines[c.file.LineAt(at.Start)].IsCommand() {
+		if at := (diag.Span{Start: m[2], End: m[3]}); c.file.LineOf(at.Start).IsCommand() {
 			say(at, c.file.At(at))
 		}
 	}
@@ -143,10 +146,8 @@ func (c *conversion) warnOfHandedOn(launchers map[string]*dialect.Launcher, seen
 
 // callAt is the call that a place is in, or nil.
 func (c *conversion) callAt(at diag.Span) *call {
-	if i := slices.IndexFunc(c.calls, func(k *call) bool { return k.command.Contains(at) }); i >= 0 {
-		return c.calls[i]
-	}
-	return nil
+	k, _ := c.callFinder.at(at)
+	return k
 }
 
 var (

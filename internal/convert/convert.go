@@ -71,14 +71,15 @@ type conversion struct {
 	header []string
 	job    *site.Job // or nil
 
-	assignments map[string][]*script.Assignment
-	calls       []*call
-	sideBySide  int // how many of them get parts of the job, in the background
-	edits       []diag.Edit
-	variables   variables
-	opening     opening
-	rewritten   map[int]diag.Edit // of calls, by their ends
-	shown       map[*regexp.Regexp]bool
+	index      index
+	calls      []*call
+	callFinder finder[*call]
+	sideBySide int // how many of them get parts of the job, in the background
+	edits      []diag.Edit
+	variables  variables
+	opening    opening
+	rewritten  map[int]diag.Edit // of calls, by their ends
+	shown      map[*regexp.Regexp]bool
 }
 
 // Convert converts one.
@@ -100,7 +101,7 @@ func (v *Converter) Convert(f *script.File) (*Result, error) {
 	}
 	c := &conversion{home: source.Site, Converter: v, file: f, body: f.Body(), from: from, to: v.Target.Dialect}
 	c.rewritten, c.shown = map[int]diag.Edit{}, map[*regexp.Regexp]bool{}
-	c.variables, c.assignments = newVariables(f), byName(c.body)
+	c.variables, c.index = newVariables(f), newIndex(h, from)
 	c.Sense = &dialect.Sense{Request: h.Request, Source: h, Facts: facts, Spreads: check.MaySpread(f), Stays: c.from == c.to}
 	if c.Stays && source.Site == nil && !c.hasSite() && !h.Has("torque-only") {
 		return &Result{From: from, Text: f.Text, Account: c.unchanged(), Verdict: &check.Result{File: f}}, nil
@@ -155,8 +156,9 @@ func (c *conversion) finish(before *check.Result) *Result {
 	r := &Result{From: c.from, Account: c.account()}
 	r.Text = c.assemble(r.Account)
 	r.Verdict = c.Target.Check(script.New(c.file.Name, r.Text))
+	old := before.Findings.Rules()
 	r.Verdict.Findings = slices.DeleteFunc(r.Verdict.Findings, func(f *diag.Finding) bool {
-		return !f.Severity.IsError() && (f.Severity == diag.Note || before.Findings.Has(f.Rule))
+		return !f.Severity.IsError() && (f.Severity == diag.Note || old[f.Rule])
 	})
 	return r
 }

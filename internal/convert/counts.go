@@ -9,18 +9,9 @@ import (
 	"berth/internal/script"
 )
 
-// byName lists the assignments to each variable, in the order of the file.
-func byName(body *script.Body) map[string][]*script.Assignment {
-	all := map[string][]*script.Assignment{}
-	for i, a := range body.Assignments {
-		all[a.Name] = append(all[a.Name], &body.Assignments[i])
-	}
-	return all
-}
-
 // assignment is the one that gives a variable its value at a place, or nil if that cannot be told.
 func (c *conversion) assignment(name string, before int) *script.Assignment {
-	all := c.assignments[name]
+	all := c.index.assignments[name]
 	count, _ := slices.BinarySearchFunc(all, before, func(a *script.Assignment, at int) int { return a.Start - at })
 	if count == 0 || c.body.Varies(name) {
 		return nil
@@ -63,7 +54,7 @@ func (c *conversion) number(word string, before, depth int) int64 {
 		return 0
 	}
 	name := strings.Trim(word, "${}")
-	if a := c.assignment(name, before); a != nil && !a.InLoop && len(c.assignments[name]) == 1 {
+	if a := c.assignment(name, before); a != nil && !a.InLoop && len(c.index.assignments[name]) == 1 {
 		return c.number(c.file.At(a.Value.Span), a.Start, depth+1)
 	}
 	if m, ok := c.meaningOf(name); ok && !c.body.Sets(name) {

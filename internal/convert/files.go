@@ -36,16 +36,22 @@ func (c *conversion) moveFolder() {
 
 // movesFirst reports whether the script goes to a folder of its own choice before the one that it starts in can matter.
 func (c *conversion) movesFirst() bool {
+	plain := -1 // the last line that was seen to name no file
 	for _, command := range c.body.Commands {
-		line := c.file.Lines[c.file.LineAt(command.Start)].Text
+		line := c.file.LineAt(command.Start)
 		rooted := len(command.Words) > 1 && strings.IndexAny(command.Words[1].Text, "/$~") == 0
 		switch {
-		case command.InFunction || c.continues(c.file.Lines[c.file.LineAt(command.Start)]):
+		case command.InFunction || c.index.continues(line):
 		case command.Is("cd") && !command.Conditional && !command.Captured:
 			return rooted && !workingFolder().MatchString(c.file.Text[:command.End]) && c.isAbsolute(command.Words[1])
 		case command.Is("source", ".") && rooted:
-		case !command.Is("module", "ml", "set", "echo", "date", "hostname", "ulimit", "umask", "conda", "unset") || strings.ContainsAny(line, "<>*") || strings.Contains(line, " ."):
+		case !command.Is("module", "ml", "set", "echo", "date", "hostname", "ulimit", "umask", "conda", "unset"):
 			return false
+		case line != plain:
+			if text := c.file.Lines[line].Text; strings.ContainsAny(text, "<>*") || strings.Contains(text, " .") {
+				return false
+			}
+			plain = line
 		}
 	}
 	return false

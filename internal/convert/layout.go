@@ -1,7 +1,6 @@
 package convert
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -21,43 +20,15 @@ func (c *conversion) layOut() (l layout) {
 	f := c.file
 	old := map[int][]dialect.Option{} // by line
 	for _, o := range c.Source.Options {
-		old[c.directiveStart(o)] = append(old[c.directiveStart(o)], o)
+		line := c.index.directiveStart(f.LineAt(o.Start))
+		old[line] = append(old[line], o)
 	}
-	body := slices.IndexFunc(f.Lines, func(line script.Line) bool { return line.IsCommand() && !c.continues(line) })
-	if body < 0 {
-		body = len(f.Lines)
-	}
-	places := slices.DeleteFunc(slices.Sorted(maps.Keys(old)), func(line int) bool { return line >= body })
-
-	placed, last := map[int][]string{}, -1
-	if len(places) > 0 {
-		last = places[len(places)-1]
-	}
-	for _, d := range c.directives() {
-		find := func(fields []dialect.Field) int {
-			return slices.IndexFunc(places, func(line int) bool {
-				return slices.ContainsFunc(old[line], func(o dialect.Option) bool { return shareAny(fieldsOf(c.from, o), fields) })
-			})
-		}
-		i := find(d.fields)
-		if i < 0 && shareAny(d.fields, append(sizeFields, dialect.Exclusive, dialect.GPUs)) {
-			i = find(sizeFields)
-		}
-		if i < 0 {
-			placed[-1] = append(placed[-1], d.text)
-		} else {
-			placed[places[i]] = append(placed[places[i]], d.text)
-		}
-	}
-	if last >= 0 {
-		placed[last], placed[-1] = append(placed[last], append(placed[-1], c.guardData()...)...), nil
-	}
-
+	placed, last := c.place(old)
 	for i, line := range f.Lines {
 		switch options := old[i]; {
 		case c.body.InData(line.Span):
 		case options != nil:
-			end := f.Lines[f.LineAt(options[len(options)-1].End-1)]
+			end := f.LineOf(options[len(options)-1].End - 1)
 			lines := placed[i]
 			if _, comment, ok := strings.Cut(f.Text[options[len(options)-1].End:end.End], "#"); ok {
 				if comment = "# " + strings.TrimLeft(comment, "# \t"); c.couldBeObeyed(comment) {
@@ -78,23 +49,51 @@ func (c *conversion) layOut() (l layout) {
 		if name, _ := f.Interpreter(); name != "" {
 			l.end = f.Lines[0].Next
 		}
-		l.edits = append(l.edits, diag.Edit{Span: diag.Span{Start: l.end, End: l.end}, Text: strings.Join(slices.Concat(placed[-1], c.guardData(), []string{""}), "\n")})
+		l.edits = append(l.edits, diag.Edit{Span: diag.Span{Start: l.end, End: l.end}, Text: strings.Join(append(placed[last], ""), "\n")})
 	}
 	return l
 }
 
-// directiveStart is the line that an option's directive starts on.
-func (c *conversion) directiveStart(o dialect.Option) int {
-	i := c.file.LineAt(o.Start)
-	for i > 0 && c.continues(c.file.Lines[i]) {
-		i--
+// place gives each new directive the line of an old one above the body, and returns the last such line. That is -1 if
+// there is none.
+func (c *conversion) place(old map[int][]dialect.Option) (placed map[int][]string, last int) {
+	first, last := map[dialect.Field]int{}, -1 // the line that first states each
+	for i, line := range c.file.Lines {
+		if line.IsCommand() && !c.index.continues(i) {
+			break
+		}
+		for _, o := range old[i] {
+			last = i
+			for _, field := range fieldsOf(c.from, o) {
+				if _, stated := first[field]; !stated {
+					first[field] = i
+				}
+			}
+		}
 	}
-	return i
-}
-
-// continues reports whether a line is the rest of a directive.
-func (c *conversion) continues(line script.Line) bool {
-	return line.IsCommand() && slices.ContainsFunc(c.Source.Options, func(o dialect.Option) bool { return line.Contains(o.Span) || o.Contains(line.Span) })
+	linesOf := func(fields []dialect.Field) (lines []int) {
+		for _, field := range fields {
+			if line, stated := first[field]; stated {
+				lines = append(lines, line)
+			}
+		}
+		return lines
+	}
+	placed = map[int][]string{}
+	var rest []string
+	for _, d := range c.directives() {
+		lines := linesOf(d.fields)
+		if lines == nil && shareAny(d.fields, append(sizeFields, dialect.Exclusive, dialect.GPUs)) {
+			lines = linesOf(sizeFields)
+		}
+		if lines == nil {
+			rest = append(rest, d.text)
+		} else {
+			placed[slices.Min(lines)] = append(placed[slices.Min(lines)], d.text)
+		}
+	}
+	placed[last] = slices.Concat(placed[last], rest, c.guardData())
+	return placed, last
 }
 
 func (c *conversion) couldBeObeyed(text string) bool {

@@ -83,7 +83,8 @@ func (c *conversion) inQuotes(option diag.Span, k *call) bool {
 	if k.command.Contains(option) {
 		return k.quote == '"'
 	}
-	return slices.ContainsFunc(c.body.Assignments, func(a script.Assignment) bool { return a.Contains(option) && c.file.Text[a.End-1] != ')' })
+	_, found := c.index.scalars.at(option)
+	return found
 }
 
 // programAt is where the program stands, or -1.
@@ -146,7 +147,7 @@ func (c *conversion) stepLog(k *call, a dialect.Argument, s *start) string {
 		if rest, ok := strings.CutPrefix(name, "~/"); ok {
 			name = "$HOME/" + rest
 		}
-		name = `"` + strings.NewReplacer(`"`, "", "'", "").Replace(name) + `"`
+		name = `"` + dialect.Unquoted(name) + `"`
 	}
 	return logToken().ReplaceAllStringFunc(name, func(token string) string {
 		if token == job.JobToken {

@@ -16,7 +16,8 @@ import (
 type variables struct {
 	index   string // bash for the script's own, if the scheduler counts differently
 	names   map[dialect.Meaning]string
-	defined []definition
+	defined []*definition
+	byName  map[string]*definition
 	renames []diag.Edit
 	renamed map[string]string
 	taken   map[string]bool // the names that the script has
@@ -69,7 +70,7 @@ func (c *conversion) nameFor(m dialect.Meaning) string {
 			lines[i] = strings.ReplaceAll(lines[i], itself, name)
 		}
 		undo := strings.ReplaceAll(c.variables.undo[m], itself, name)
-		c.variables.defined = append(c.variables.defined, definition{name: name, lines: lines, undo: undo, exported: m == dialect.ScratchDir})
+		c.variables.add(&definition{name: name, lines: lines, undo: undo, exported: m == dialect.ScratchDir})
 	}
 	c.variables.names[m] = name
 	return name
@@ -95,11 +96,14 @@ func (c *conversion) meaningOf(name string) (dialect.Meaning, bool) {
 
 // isForeign reports whether only the old scheduler sets a variable.
 func (c *conversion) isForeign(name string) bool {
-	return !c.Stays && !c.isPortable(c.from) && slices.ContainsFunc(c.from.Variables, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+	return !c.Stays && !c.isPortable(c.from) && c.from.Sets(name)
 }
 
 func newVariables(f *script.File) variables {
-	v := variables{names: map[dialect.Meaning]string{}, undo: map[dialect.Meaning]string{}, meanings: map[string]dialect.Meaning{}, renamed: map[string]string{}, taken: map[string]bool{}}
+	v := variables{
+		names: map[dialect.Meaning]string{}, undo: map[dialect.Meaning]string{}, meanings: map[string]dialect.Meaning{},
+		byName: map[string]*definition{}, renamed: map[string]string{}, taken: map[string]bool{},
+	}
 	for _, m := range f.Mentions(func(string) bool { return true }) {
 		v.taken[m.Name] = v.taken[m.Name] || !m.Bare
 	}
@@ -130,10 +134,11 @@ func (c *conversion) convertVariables() {
 }
 
 // remarkOnVariables says each thing once, and nothing of what has gone with the command that it stood in.
-func (c *conversion) remarkOnVariables(gone []diag.Span) {
+func (c *conversion) remarkOnVariables(gone finder[diag.Edit]) {
 	said := map[[2]string]bool{}
 	for _, r := range c.variables.remarks {
-		if key := [2]string{c.file.At(r.Span), r.Why}; !said[key] && !slices.ContainsFunc(gone, func(s diag.Span) bool { return s.Contains(r.Span) }) {
+		key := [2]string{c.file.At(r.Span), r.Why}
+		if _, hasGone := gone.at(r.Span); !hasGone && !said[key] {
 			said[key], c.Remarks = true, append(c.Remarks, r)
 		}
 	}
@@ -188,8 +193,7 @@ func (c *conversion) convertMention(m script.Mention, setHere bool) (dialect.Fat
 	}
 	name := c.nameFor(meaning)
 	c.rename(m, name)
-	if i := c.definitionOf(name); i >= 0 {
-		d := &c.variables.defined[i]
+	if d := c.variables.byName[name]; d != nil {
 		if d.exported = d.exported || late; d.lines[0] == name+"="+nothing {
 			return dialect.Approximated, "it becomes " + name + ", which is empty, as no directive gives it a value"
 		}
@@ -205,8 +209,8 @@ func (c *conversion) rename(m script.Mention, name string) {
 	c.variables.renamed[m.Name] = name
 }
 
-func (c *conversion) definitionOf(name string) int {
-	return slices.IndexFunc(c.variables.defined, func(d definition) bool { return d.name == name })
+func (v *variables) add(d *definition) {
+	v.defined, v.byName[d.name] = append(v.defined, d), d
 }
 
 // standIn defines a variable that has no meaning but its value.
@@ -214,8 +218,8 @@ func (c *conversion) standIn(name, value string) string {
 	if slices.Contains(slices.Collect(maps.Values(ownNames)), name) {
 		name += "_"
 	}
-	if name = c.unused(name); c.definitionOf(name) < 0 {
-		c.variables.defined = append(c.variables.defined, definition{name: name, lines: []string{name + "=" + value}})
+	if name = c.unused(name); c.variables.byName[name] == nil {
+		c.variables.add(&definition{name: name, lines: []string{name + "=" + value}})
 	}
 	return name
 }
@@ -239,16 +243,15 @@ func (c *conversion) keepName(name string, m dialect.Meaning) {
 
 // readsFirst reports whether the script may read a variable before it has set it.
 func (c *conversion) readsFirst(name string) bool {
-	set := slices.IndexFunc(c.body.Assignments, func(a script.Assignment) bool { return a.Name == name && !a.Conditional })
-	return slices.ContainsFunc(c.body.Uses, func(u script.Use) bool { return u.Name == name && (set < 0 || u.Start < c.body.Assignments[set].End) })
+	uses, set := c.index.uses[name], c.index.firstSure[name]
+	return len(uses) > 0 && (set == nil || uses[0].Start < set.End)
 }
 
 // onlyShown reports whether a variable's value is merely printed, or may be missing.
 func (c *conversion) onlyShown(m script.Mention) bool {
-	i := slices.IndexFunc(c.body.Uses, func(u script.Use) bool { return u.Contains(m.Span) && u.Name == m.Name })
-	if i < 0 { // as in unset or export
+	u, found := c.index.uses[m.Name].at(m.Span)
+	if !found { // as in unset or export
 		return !m.Deferred
 	}
-	u := c.body.Uses[i]
 	return u.Guarded || u.In != nil && u.In.Is("echo", "printf") && !u.Captured && u.In.PipedTo == nil
 }

@@ -83,6 +83,15 @@ func (fs Findings) Has(rule string) bool {
 	return slices.ContainsFunc(fs, func(f *Finding) bool { return f.Rule == rule })
 }
 
+// Rules is the set of theirs, for a caller that would ask [Findings.Has] many times.
+func (fs Findings) Rules() map[string]bool {
+	rules := map[string]bool{}
+	for _, f := range fs {
+		rules[f.Rule] = true
+	}
+	return rules
+}
+
 // Worst is the highest severity, or Note if there are none.
 func (fs Findings) Worst() (worst Severity) {
 	for _, f := range fs {

@@ -3,6 +3,7 @@
 package dialect
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -44,6 +45,11 @@ type Dialect struct {
 	Porting Porting
 }
 
+// Sets reports whether a variable is by its name one of the scheduler's.
+func (d *Dialect) Sets(variable string) bool {
+	return slices.ContainsFunc(d.Variables, func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
+}
+
 // Facts are what a site adds to a dialect. Each is zero where it is not known.
 type Facts struct {
 	Version string // of the scheduler
@@ -79,7 +85,10 @@ type Header struct {
 	Partly []Field
 
 	keyword string
-	first   diag.Span // directive
+	first   diag.Span            // directive
+	counts  map[string]*Option   // by name
+	origins map[string]diag.Span // of each native option
+	uses    map[string]bool      // what Uses has answered
 }
 
 // Field names a part of a request. Profiles use the same names.
@@ -112,7 +121,16 @@ const (
 
 // NewHeader is one with no directives yet.
 func NewHeader(f *script.File, keyword string) *Header {
-	return &Header{File: f, Where: map[Field]diag.Span{}, keyword: keyword, first: f.Lines[0].Span}
+	return &Header{
+		File: f, Where: map[Field]diag.Span{},
+		keyword: keyword, first: f.Lines[0].Span, origins: map[string]diag.Span{}, uses: map[string]bool{},
+	}
+}
+
+// Keep adds to the request a native option, which is all or a part of the option at a place.
+func (h *Header) Keep(dialect string, at diag.Span, text string) {
+	h.Request.Native = append(h.Request.Native, job.Native{Dialect: dialect, Text: text})
+	h.origins[text] = cmp.Or(h.origins[text], at)
 }
 
 // At is the place of the first of the fields or options that the script has, or else of its first directive.
@@ -139,15 +157,13 @@ func (h *Header) Option(name string) (value string, given bool) {
 
 // Uses reports whether a line that is no comment has the text.
 func (h *Header) Uses(text string) bool {
-	return strings.Contains(h.File.Text, text) && slices.ContainsFunc(h.File.Lines, func(l script.Line) bool { return l.IsCommand() && strings.Contains(l.Text, text) })
+	found, asked := h.uses[text]
+	if !asked {
+		found = slices.ContainsFunc(h.File.Lines, func(l script.Line) bool { return l.IsCommand() && strings.Contains(l.Text, text) })
+		h.uses[text] = found
+	}
+	return found
 }
 
-// Find returns the option of that name that counts, or nil.
-func (h *Header) Find(name string) *Option {
-	for i := len(h.Options) - 1; i >= 0; i-- {
-		if o := &h.Options[i]; o.Name == name && !o.Overruled {
-			return o
-		}
-	}
-	return nil
-}
+// Find returns the last option of that name that counts, or nil. It knows of none until [Header.Resolve] has run.
+func (h *Header) Find(name string) *Option { return h.counts[name] }

@@ -32,19 +32,19 @@ const (
 
 // Resolve marks the options that others overrule, and returns those that count.
 func (h *Header) Resolve(rule func(name string) Repeat) (counting []*Option) {
-	current := map[string]*Option{}
+	h.counts = map[string]*Option{}
 	for i := range h.Options {
 		o := &h.Options[i]
-		winner, loser := o, current[o.Name]
+		winner, loser := o, h.counts[o.Name]
 		switch r := rule(o.Name); {
 		case r == AllCount || loser == nil:
-			current[o.Name] = o
+			h.counts[o.Name] = o
 			continue
 		case r == FirstCounts:
 			winner, loser = loser, o
 		}
-		if current[o.Name], loser.Overruled = winner, true; winner.Value.Text != loser.Value.Text {
-			line, _ := h.File.Position(winner.Start)
+		if h.counts[o.Name], loser.Overruled = winner, true; winner.Value.Text != loser.Value.Text {
+			line := h.File.LineAt(winner.Start) + 1
 			h.Add(diag.Warning, "repeated-directive", loser.Span, "this %s does not count, as the one on line %d overrules it with %s", o.Shown, line, diag.Clip(winner.Value.Text, 40)).
 				Hint("keep only one")
 		}
@@ -133,7 +133,7 @@ func Later(a, b *Option) *Option {
 func (h *Header) Stray(words []script.Word, severity diag.Severity) {
 	at := words[0].To(words[len(words)-1].Span)
 	f := h.Add(severity, "bad-directive", at, "%s belongs to no option", diag.Clip(h.File.At(at), 40)).Hint("quote a value that has spaces, and leave none around = or after a comma")
-	line := h.File.Lines[h.File.LineAt(at.Start)]
+	line := h.File.LineOf(at.Start)
 	before := strings.TrimRight(h.File.Text[line.Start:max(line.Start, at.Start)], blanks)
 	if gap := (diag.Span{Start: line.Start + len(before), End: at.Start}); strings.HasSuffix(before, ",") || strings.HasSuffix(before, "=") || strings.HasPrefix(words[0].Text, "=") {
 		f.Fix(gap, "")

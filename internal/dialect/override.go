@@ -64,20 +64,11 @@ func (d *Dialect) Override(h *Header, over job.Request, facts Facts) (text strin
 // replace turns off the directives that hold a dropped option, and says their other options again.
 func (d *Dialect) replace(h *Header, drop func(Option) bool, added []string) string {
 	f := h.File
-	// A directive may go on over several lines.
-	extent := func(o Option) (first, last int) {
-		for first = f.LineAt(o.Start); first > 0 && !strings.HasPrefix(strings.TrimLeft(f.Lines[first].Text, blanks), "#"); {
-			first--
-		}
-		for last = first; last+1 < len(f.Lines) && strings.HasSuffix(f.Lines[last].Text, `\`) && f.Lines[last+1].IsCommand(); {
-			last++
-		}
-		return first, last
-	}
+	extents, body := h.extents(), f.FirstCommand()
 	var edits diag.Finding
 	off, end := map[int]bool{}, h.first.End
-	for _, o := range h.Options {
-		if first, last := extent(o); drop(o) && !off[first] {
+	for i, o := range h.Options {
+		if first, last := extents[i].first, extents[i].last; drop(o) && !off[first] {
 			off[first] = true
 			for _, line := range f.Lines[first : last+1] {
 				edits.Fix(line.Part(0, 0), "#")
@@ -85,12 +76,12 @@ func (d *Dialect) replace(h *Header, drop func(Option) bool, added []string) str
 		}
 	}
 	var kept []string
-	for _, o := range h.Options {
-		first, last := extent(o)
+	for i, o := range h.Options {
+		first, last := extents[i].first, extents[i].last
 		if off[first] && !drop(o) && !o.Overruled {
 			kept = append(kept, d.Keyword+" "+o.Prefix+f.At(o.Span))
 		}
-		if !slices.ContainsFunc(f.Lines[:first], script.Line.IsCommand) {
+		if first <= body {
 			end = max(end, f.Lines[last].End)
 		}
 	}
@@ -99,4 +90,25 @@ func (d *Dialect) replace(h *Header, drop func(Option) bool, added []string) str
 	}
 	text, _ := diag.Findings{&edits}.Repair(f.Text)
 	return text
+}
+
+// An extent is the lines of a directive, which backslashes may continue.
+type extent struct{ first, last int }
+
+// extents gives that of each option.
+func (h *Header) extents() []extent {
+	lines, all := h.File.Lines, make([]extent, len(h.Options))
+	e := extent{last: -1}
+	for i, o := range h.Options {
+		if line := h.File.LineAt(o.Start); line > e.last {
+			for e.first = line; e.first > 0 && !strings.HasPrefix(strings.TrimLeft(lines[e.first].Text, blanks), "#"); {
+				e.first--
+			}
+			for e.last = e.first; e.last+1 < len(lines) && strings.HasSuffix(lines[e.last].Text, `\`) && lines[e.last+1].IsCommand(); {
+				e.last++
+			}
+		}
+		all[i] = e
+	}
+	return all
 }

@@ -212,7 +212,7 @@ func (s *Sense) Sift(excuses []Excuse, key func(text string) string, understood 
 	natives := s.Native
 	s.Native = nil
 	for _, n := range natives {
-		name, at := key(n.Text), s.placeOf(n.Text)
+		name, at := key(n.Text), s.Source.origins[n.Text]
 		i := slices.IndexFunc(excuses, func(e Excuse) bool { return slices.Contains(strings.Fields(e.Options), name) })
 		switch {
 		case understood(name, n.Text, at):
@@ -229,7 +229,7 @@ func (s *Sense) Sift(excuses []Excuse, key func(text string) string, understood 
 
 // Drop remarks on a native option, which it names if that is only a part of the one written.
 func (s *Sense) Drop(at diag.Span, text string, fate Fate, why string) {
-	if part := bare(text); !strings.HasSuffix(bare(s.Source.File.At(at)), part) || strings.HasPrefix(text, ":") {
+	if part := bare(text); strings.HasPrefix(text, ":") || !strings.HasSuffix(bare(s.Source.File.At(at)), part) {
 		why = part + " is left out, as " + why
 	}
 	s.SayAt(at, fate, "%s", why)
@@ -240,23 +240,7 @@ func bare(text string) string {
 	if len(text) > 3 && text[0] == '-' && text[2] == ' ' {
 		text = text[3:]
 	}
-	return strings.TrimPrefix(strings.NewReplacer(`"`, "", "'", "").Replace(text), ":")
-}
-
-// placeOf finds the option that a native one was taken from.
-func (s *Sense) placeOf(text string) diag.Span {
-	h := s.Source
-	name, _, _ := strings.Cut(strings.TrimSuffix(text, "="), "=")
-	for _, matches := range []func(written string) bool{
-		func(written string) bool { return written == text || "-l "+written == text },
-		func(written string) bool { return strings.Contains(bare(written), bare(text)) },
-		func(written string) bool { return strings.HasPrefix(written, strings.Fields(name + " -")[0]) },
-	} {
-		if i := slices.IndexFunc(h.Options, func(o Option) bool { return !o.Overruled && matches(h.File.At(o.Span)) }); i >= 0 {
-			return h.Options[i].Span
-		}
-	}
-	return h.At()
+	return strings.TrimPrefix(Unquoted(text), ":")
 }
 
 // ChunksOnNodes gives each chunk a node of its own.

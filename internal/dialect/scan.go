@@ -92,12 +92,12 @@ func (h *Header) followedByDirective(index int) bool {
 
 // tooLate reports a directive below the first command. One that repeats the header does no harm.
 func (h *Header) tooLate(line script.Line, directive string, command script.Line) {
-	number, _ := h.File.Position(command.Start)
+	number := h.File.LineAt(command.Start) + 1
 	again := len(h.Findings) < MostFindings && strings.Contains(h.File.Text[:command.Start], "\n"+directive+"\n")
 	f := h.Add(diag.Broken.If(!again), "late-directive", line.Span, "this directive is ignored, as directives end at the first command, `%s` on line %d",
 		diag.Clip(strings.TrimSpace(command.Text), 40), number).
 		Hint("move it above line %d", number)
-	if continued := strings.HasSuffix(directive, `\`) || strings.HasSuffix(h.File.Lines[h.File.LineAt(line.Start-1)].Text, `\`); !continued {
+	if continued := strings.HasSuffix(directive, `\`) || strings.HasSuffix(h.File.LineOf(line.Start-1).Text, `\`); !continued {
 		f.Fix(diag.Span{Start: command.Start, End: command.Start}, directive+"\n").Fix(diag.Span{Start: line.Start, End: line.Next}, "")
 	}
 }

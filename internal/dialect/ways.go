@@ -2,6 +2,7 @@ package dialect
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -71,11 +72,8 @@ func (d *Dialect) Arguments(f *script.File) (args []string) {
 
 // ReadLines reads directives that stand alone.
 func (d *Dialect) ReadLines(facts Facts, lines ...string) *Header {
-	text := "#!/bin/bash\n"
-	for _, line := range lines {
-		text += line + "\n"
-	}
-	return d.Read(script.New("", text+":\n"), facts)
+	text := strings.Join(slices.Concat([]string{"#!/bin/bash"}, lines, []string{":\n"}), "\n")
+	return d.Read(script.New("", text), facts)
 }
 
 // Fields lists the parts that a request asks for, of those that [Dialect.Says] may have.

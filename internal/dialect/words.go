@@ -104,3 +104,8 @@ func (h *Header) reportDash(at diag.Span, rest string, mayBeTwo bool) string {
 	h.Add(diag.Refused, "typography", at, "this is a typographic dash, not a hyphen").Hint("type %s", meant).Fix(at, meant)
 	return meant
 }
+
+// Unquoted is text without any of its quotes.
+func Unquoted(text string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(text, `"`, ""), "'", "")
+}

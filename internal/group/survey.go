@@ -34,11 +34,11 @@ func (s *start) survey(ctx context.Context, beside bool) (err error) {
 	if err != nil {
 		return err
 	}
-	missing := alloc.Hosts()
+	missing, nodeNamed := alloc.Hosts(), alloc.NodeFinder()
 	for _, a := range agents {
 		missing = slices.DeleteFunc(missing, func(name string) bool { return name == a.Name })
 		n := &framework.Node{Name: a.Name, Ready: a.Ready}
-		if granted, _ := alloc.Node(a.Name); blind && granted.Grant != nil {
+		if granted, _ := nodeNamed(a.Name); blind && granted.Grant != nil {
 			// Each rank will place itself, and until then the cores are only known to be enough.
 			n.Share = *bind.Unbound(make([]bind.GPU, granted.Grant.GPUs), max(granted.Grant.CPUs, len(n.Cores)))
 		}

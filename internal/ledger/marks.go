@@ -160,13 +160,14 @@ func (r *Record) AddRun(index int, folder string) error {
 
 // Runs lists the latest run of each part, or of the one with that index.
 func (r *Record) Runs(only int) (folders []string) {
-	found := map[int]bool{}
+	found, listed := map[int]bool{}, map[string]bool{}
 	for _, link := range slices.Backward(r.Links()) {
 		link.eachMark(func(kind string, index int) {
 			var folder string
 			if kind == runMark && !found[index] && (only == job.NoIndex || only == index) && atomic.LoadJSON(link.mark(kind, index), &folder) == nil {
-				if found[index] = true; !slices.Contains(folders, folder) {
-					folders = append(folders, folder)
+				found[index] = true
+				if !listed[folder] {
+					listed[folder], folders = true, append(folders, folder)
 				}
 			}
 		})

@@ -24,7 +24,7 @@ type answer struct {
 	Asker    proc.ID      `json:"asker"`
 	Asked    time.Time    `json:"asked"`
 	Answered time.Time    `json:"answered,omitzero"`
-	IDs      []string     `json:"ids,omitempty"`
+	IDs      []string     `json:"ids,omitempty"` // in order
 	Parts    []job.Status `json:"parts,omitempty"`
 	Trouble  string       `json:"trouble,omitempty"`
 
@@ -34,7 +34,8 @@ type answer struct {
 
 // covers reports whether the question was about this very job, and not an earlier one with its id.
 func (a *answer) covers(r *Record) bool {
-	return slices.Contains(a.IDs, r.ID) && a.Asked.After(r.Submitted)
+	_, asked := slices.BinarySearch(a.IDs, r.ID)
+	return asked && a.Asked.After(r.Submitted)
 }
 
 func (a *answer) partsOf(id string) []job.Status {

@@ -118,12 +118,22 @@ func (a *Allocation) Hosts() []string {
 }
 
 // Node looks a node up by its name, with or without a domain.
-func (a *Allocation) Node(name string) (Node, bool) {
-	i := slices.IndexFunc(a.Nodes, func(n Node) bool { return n.Name == name || strings.HasPrefix(name, n.Name+".") })
-	if i < 0 {
+func (a *Allocation) Node(name string) (Node, bool) { return a.NodeFinder()(name) }
+
+// NodeFinder is [Allocation.Node] for a caller with many names.
+func (a *Allocation) NodeFinder() func(name string) (Node, bool) {
+	byName := make(map[string]Node, len(a.Nodes))
+	for _, node := range slices.Backward(a.Nodes) {
+		byName[node.Name] = node
+	}
+	return func(name string) (Node, bool) {
+		for end := len(name); end > 0; end = strings.LastIndexByte(name[:end], '.') {
+			if node, ok := byName[name[:end]]; ok {
+				return node, true
+			}
+		}
 		return Node{}, false
 	}
-	return a.Nodes[i], true
 }
 
 // ThisHost is the short name of this machine.

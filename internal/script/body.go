@@ -144,7 +144,7 @@ func (f *File) syntaxTrouble(err error) *diag.Finding {
 	at, message := f.Lines[0].Span, err.Error()
 	if e, ok := errors.AsType[syntax.ParseError](err); ok {
 		offset := min(int(e.Pos.Offset()), len(f.Text))
-		at, message = diag.Span{Start: offset, End: max(offset, f.Lines[f.LineAt(offset)].End)}, e.Text
+		at, message = diag.Span{Start: offset, End: max(offset, f.LineOf(offset).End)}, e.Text
 	}
 	return new(diag.Findings).Add(diag.Warning, "shell-syntax", at, "this does not read as bash, so the commands from here on were not checked: %s", message).
 		Hint("bash -n shows whether bash agrees")

@@ -5,6 +5,7 @@ package script
 import (
 	"fmt"
 	"io"
+	"slices"
 	"sort"
 	"strings"
 	"sync"
@@ -27,6 +28,8 @@ type File struct {
 	Lines []Line
 	// Body reads the commands, the first time that it is called.
 	Body func() *Body
+
+	milestones func() []milestone
 }
 
 // Line is a line without its end, and the first without a byte-order mark.
@@ -72,7 +75,7 @@ func New(name, content string) *File {
 		line = strings.TrimRight(line, "\r")
 		f.Lines, at = append(f.Lines, Line{diag.Span{Start: at, End: at + len(line)}, line, next}), next
 	}
-	f.Body = sync.OnceValue(f.readBody)
+	f.Body, f.milestones = sync.OnceValue(f.readBody), sync.OnceValue(f.placeMilestones)
 	return f
 }
 
@@ -81,10 +84,42 @@ func (f *File) LineAt(offset int) int {
 	return max(0, sort.Search(len(f.Lines), func(i int) bool { return f.Lines[i].Start > offset })-1)
 }
 
+// LineOf returns that line.
+func (f *File) LineOf(offset int) Line { return f.Lines[f.LineAt(offset)] }
+
+// FirstCommand returns the index of the first line that is one, or the number of lines.
+func (f *File) FirstCommand() int {
+	if i := slices.IndexFunc(f.Lines, Line.IsCommand); i >= 0 {
+		return i
+	}
+	return len(f.Lines)
+}
+
 // Position is the line and the column of an offset, both from 1. Columns count characters.
 func (f *File) Position(offset int) (line, column int) {
 	i := f.LineAt(offset)
-	return i + 1, utf8.RuneCountInString(f.Text[min(offset, f.Lines[i].Start):offset]) + 1
+	return i + 1, f.charactersBefore(offset) - f.charactersBefore(min(offset, f.Lines[i].Start)) + 1
+}
+
+// A milestone spares counting a long line from its start for each of many findings.
+type milestone struct{ offset, characters int }
+
+func (f *File) placeMilestones() []milestone {
+	const apart = 256
+	all, characters := []milestone{{}}, 0
+	for offset := range f.Text {
+		if offset >= len(all)*apart {
+			all = append(all, milestone{offset, characters})
+		}
+		characters++
+	}
+	return all
+}
+
+func (f *File) charactersBefore(offset int) int {
+	all := f.milestones()
+	last := all[sort.Search(len(all), func(i int) bool { return all[i].offset > offset })-1]
+	return last.characters + utf8.RuneCountInString(f.Text[last.offset:offset])
 }
 
 // At returns the text of a span.

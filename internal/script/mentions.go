@@ -52,15 +52,23 @@ func (f *File) visit(do func(node syntax.Node, above []syntax.Node)) {
 
 // Mentions lists them in the order of the file. Comments have none, and nor has text that is only printed.
 func (f *File) Mentions(wanted func(name string) bool) (all []Mention) {
+	var function syntax.Node // the outermost that the walk has last entered
+	var depth int            // and its place among the ancestors
 	f.visit(func(node syntax.Node, above []syntax.Node) {
+		inFunction := depth < len(above) && above[depth] == function
 		add := func(m Mention) {
 			if m.Name = f.At(m.Span); wanted(m.Name) && (!m.Deferred && !m.Bare || !onlyText(above)) {
-				m.InFunction = slices.ContainsFunc(above, func(n syntax.Node) bool { _, is := n.(*syntax.FuncDecl); return is })
+				m.InFunction = inFunction
 				all = append(all, m)
 			}
 		}
 		switch node.(type) {
 		case *syntax.Lit, *syntax.SglQuoted:
+		case *syntax.FuncDecl:
+			if !inFunction {
+				function, depth = node, len(above)
+			}
+			return
 		default:
 			return
 		}
@@ -111,7 +119,7 @@ func isArithmetic(word *syntax.Word, parent syntax.Node) bool {
 // asksFor reports whether a name in plain text would be taken for a variable by whatever runs that text.
 func (f *File) asksFor(name diag.Span) bool {
 	const furthest = 200
-	before := f.Text[max(f.Lines[f.LineAt(name.Start)].Start, name.Start-furthest):name.Start]
+	before := f.Text[max(f.LineOf(name.Start).Start, name.Start-furthest):name.Start]
 	return asksForVariable().MatchString(before) || strings.LastIndex(before, "((") > strings.LastIndex(before, "))")
 }
 

@@ -153,6 +153,7 @@ func logWord(log string, d *dialect.Dialect) string {
 
 var (
 	portable = lazy.Regexp(`(?m)^#BERTH\b.*$`)
+	endMark  = lazy.Regexp(`END_OF_SCRIPT_*`)
 	// sbatch and bsub obey such lines even in a here-document, and sbatch and qsub refuse a carriage return.
 	misread = lazy.Regexp(`(?m)^\s*#\s*(PBS|BSUB|SBATCH)|\r`)
 )
@@ -160,9 +161,8 @@ var (
 // input is the redirection that gives a script's text to a command. Its own directives have been obeyed, and are
 // left as empty lines so that the others keep their numbers.
 func input(f *script.File) string {
-	body := slices.IndexFunc(f.Lines, script.Line.IsCommand)
 	start := len(f.Text)
-	if body >= 0 {
+	if body := f.FirstCommand(); body < len(f.Lines) {
 		start = f.Lines[body].Start
 	}
 	text := strings.TrimSuffix(portable().ReplaceAllString(f.Text[:start], "")+f.Text[start:], "\n")
@@ -170,8 +170,8 @@ func input(f *script.File) string {
 		return "<<<" + shell.Quote(text)
 	}
 	end := "END_OF_SCRIPT"
-	for strings.Contains(text, end) {
-		end += "_"
+	for _, taken := range endMark().FindAllString(text, -1) {
+		end = max(end, taken+"_")
 	}
 	return "<<'" + end + "'\n" + text + "\n" + end
 }

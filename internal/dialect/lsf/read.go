@@ -67,7 +67,7 @@ func read(f *script.File, facts dialect.Facts) *dialect.Header {
 		r.apply(o)
 	}
 	r.shape()
-	if !slices.ContainsFunc(f.Lines, script.Line.IsCommand) {
+	if f.FirstCommand() == len(f.Lines) {
 		r.Add(diag.Broken, "no-commands", f.Lines[len(f.Lines)-1].Span, "bsub refuses a script with no commands").Hint("add what the job should run")
 	}
 	return r.Header
@@ -75,7 +75,7 @@ func read(f *script.File, facts dialect.Facts) *dialect.Header {
 
 func (r *reader) readLine(words []script.Word) {
 	for len(words) > 0 {
-		word := words[0]
+		word, last := words[0], words[len(words)-1].Span
 		text, isOption := strings.CutPrefix(word.Text, "-")
 		if !isOption {
 			r.stray(words)
@@ -95,7 +95,7 @@ func (r *reader) readLine(words []script.Word) {
 			o.Value = script.Word{Span: diag.Span{Start: min(word.End, word.Start+len(o.Name)), End: word.End}, Text: text[len(glued):]}
 		default:
 			r.unknown(word, text)
-			r.keep(r.File.At(word.To(append([]script.Word{word}, words...)[len(words)].Span)))
+			r.keep(word.To(last))
 			return
 		}
 		r.Options = append(r.Options, o)
@@ -193,7 +193,7 @@ func (r *reader) apply(o *dialect.Option) {
 		r.dependency(o)
 	case "-M":
 		r.size(o)
-		r.keep(r.File.At(o.Span))
+		r.keep(o.Span)
 	default:
 		switch {
 		case o.Name == "-We":
@@ -206,13 +206,11 @@ func (r *reader) apply(o *dialect.Option) {
 			r.Add(diag.Warning, "bad-time", o.Span, "-t is a time of day by which the job must have ended").Hint("a limit on its length is -W")
 		}
 		r.Unfilled(o, diag.Warning, diag.Warning)
-		r.keep(r.File.At(o.Span))
+		r.keep(o.Span)
 	}
 }
 
-func (r *reader) keep(text string) {
-	r.Request.Native = append(r.Request.Native, job.Native{Dialect: name, Text: text})
-}
+func (r *reader) keep(at diag.Span) { r.Keep(name, at, r.File.At(at)) }
 
 func (r *reader) time(o *dialect.Option) time.Duration {
 	text, _, _ := strings.Cut(o.Value.Text, "/") // a host's name scales it
@@ -266,7 +264,7 @@ func (r *reader) dependency(o *dialect.Option) {
 		if m == nil {
 			r.Request.After, r.Partly = nil, append(r.Partly, dialect.After)
 			r.Unfilled(o, diag.Warning, diag.Warning)
-			r.keep(r.File.At(o.Span))
+			r.keep(o.Span)
 			return
 		}
 		r.Request.After = append(r.Request.After, job.Dependency{On: outcomes[m[1]], Job: m[2]})

@@ -52,7 +52,7 @@ func (r *reader) requirements(o *dialect.Option) {
 	}
 	if strings.Contains(text, "{") { // parts or alternatives, each with its own slots
 		r.Mixed = true
-		r.keep(r.File.At(o.Span))
+		r.keep(o.Span)
 		return
 	}
 	rest := section().ReplaceAllStringFunc(text, func(whole string) string {
@@ -76,7 +76,7 @@ func (r *reader) requirements(o *dialect.Option) {
 		return whole
 	})
 	if rest = strings.TrimSpace(rest); rest != "" {
-		r.keep(`-R "` + strings.ReplaceAll(rest, `"`, "'") + `"`)
+		r.Keep(name, o.Span, `-R "`+strings.ReplaceAll(rest, `"`, "'")+`"`)
 	}
 }
 
@@ -175,7 +175,7 @@ func (r *reader) gpu(o *dialect.Option) {
 		case !slices.Contains(gpuKeys, pair.Name):
 			r.Add(diag.Warning, "unknown-option", pair.Span, "-gpu has no key %s", pair.Name).Hint("the keys are %s", strings.Join(gpuKeys, ", "))
 		}
-		r.keep(inGPU + pair.Name + "=" + pair.Value.Text)
+		r.Keep(name, o.Span, inGPU+pair.Name+"="+pair.Value.Text)
 	}
 }
 

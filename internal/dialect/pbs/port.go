@@ -79,7 +79,7 @@ func readManner(s *dialect.Sense, option, text string, at diag.Span) bool {
 		s.Isolated = false
 	case "-v":
 		for _, item := range (&reader{Header: s.Source}).split(script.Word{Text: s.Value(option)}, ',') {
-			s.Pass([]string{strings.NewReplacer(`"`, "", "'", "").Replace(item.Text)})
+			s.Pass([]string{dialect.Unquoted(item.Text)})
 		}
 	case "-S":
 		s.Shell, _, _ = strings.Cut(s.Value(option), "@")

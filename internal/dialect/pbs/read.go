@@ -4,6 +4,7 @@ package pbs
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"berth/internal/diag"
 	"berth/internal/dialect"
@@ -42,31 +43,34 @@ func read(f *script.File, facts dialect.Facts) *dialect.Header {
 	r.CheckStart(false)
 	for _, text := range r.Scan(dialect.Placement{Indented: true, Joins: true, Ignored: ":"}) {
 		words, comment := r.Words(text, dialect.Quoting{})
-		if line := f.Lines[f.LineAt(comment)]; comment < text.End {
+		if line := f.LineOf(comment); comment < text.End {
 			gap := diag.Span{Start: text.Start + len(strings.TrimRight(f.Text[text.Start:comment], " \t")), End: text.End}
 			note := diag.Span{Start: comment, End: text.End}
-			start := f.Lines[f.LineAt(text.Start)].Part(0, 0)
+			start := f.LineOf(text.Start).Part(0, 0)
 			r.Add(diag.Warning, "trailing-comment", diag.Span{Start: comment, End: line.End}, "OpenPBS refuses a comment after a directive").Hint("put it on a line of its own").
 				Fix(start, "# "+strings.TrimLeft(f.At(note), "# ")+"\n").Fix(gap, "")
 		}
 		r.readLine(words)
 	}
+	options := r.Resolve(whichCounts)
 	r.torque = r.torque || r.Find("nodes") != nil || r.Find("procs") != nil
-	for _, o := range r.Resolve(func(name string) dialect.Repeat {
-		switch {
-		case name == "-W":
-			return dialect.AllCount
-		case name[0] == '-':
-			return dialect.LastCounts
-		}
-		return dialect.FirstCounts
-	}) {
+	for _, o := range options {
 		if o.Name[0] == '-' {
 			r.apply(o)
 		}
 	}
 	r.resources()
 	return r.Header
+}
+
+func whichCounts(name string) dialect.Repeat {
+	switch {
+	case name == "-W":
+		return dialect.AllCount
+	case name[0] == '-':
+		return dialect.LastCounts
+	}
+	return dialect.FirstCounts // of a resource
 }
 
 func (r *reader) readLine(words []script.Word) {
@@ -114,7 +118,7 @@ func (r *reader) stray(word script.Word, rest []script.Word) {
 			return
 		}
 	}
-	if line := r.File.Lines[r.File.LineAt(word.Start)]; strings.HasSuffix(r.File.Text[line.Start:word.Start], keyword) {
+	if line := r.File.LineOf(word.Start); strings.HasSuffix(r.File.Text[line.Start:word.Start], keyword) {
 		r.Add(diag.Refused, "bad-directive", line.Span, "this comment starts with %s, so qsub takes it for a directive", keyword).Hint("put a space after the #")
 		return
 	}
@@ -253,7 +257,7 @@ func (r *reader) keep(o *dialect.Option) {
 	if o.Name[0] != '-' {
 		text = "-l " + strings.TrimSuffix(o.Shown+"="+o.Value.Text, "=")
 	}
-	r.Request.Native = append(r.Request.Native, job.Native{Dialect: name, Text: text})
+	r.Keep(name, o.Span, text)
 }
 
 func (r *reader) path(o *dialect.Option, field dialect.Field) string {
@@ -289,6 +293,7 @@ func (r *reader) attributes(o *dialect.Option) {
 	}
 	var after []job.Dependency
 	plain := !r.Unfilled(o, diag.Broken, diag.Warning)
+	refuse := sync.OnceFunc(func() { r.Refuse(o, "bad-value", "a dependency such as depend=afterok:1234") })
 	for item := range strings.SplitSeq(list, ",") {
 		fields := strings.Split(item, ":")
 		switch kind := fields[0]; {
@@ -296,7 +301,7 @@ func (r *reader) attributes(o *dialect.Option) {
 		case strings.HasSuffix(kind, "array"):
 			r.onlyTorque(o.Value.Span, kind, "write "+strings.TrimSuffix(kind, "array"))
 		case !strings.Contains(kind, "=") && !slices.Contains(strings.Fields("before beforeok beforenotok beforeany on runone synccount syncwith"), kind):
-			r.Refuse(o, "bad-value", "a dependency such as depend=afterok:1234")
+			refuse()
 		}
 		plain = plain && outcomes[fields[0]] != ""
 		for _, id := range fields[1:] {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"berth/internal/diag"
@@ -190,7 +191,7 @@ func (r *reader) selection(o *dialect.Option) (chunks []chunk) {
 			case !r.chunkResource(&resource, &c):
 				r.known(&resource)
 				r.Unfilled(&resource, diag.Warning, diag.Warning)
-				r.Request.Native = append(r.Request.Native, job.Native{Dialect: name, Text: inChunk + item.Text})
+				r.Keep(name, o.Span, inChunk+item.Text)
 			}
 		}
 		chunks = append(chunks, c)
@@ -206,6 +207,7 @@ func (r *reader) placement(o *dialect.Option) (arrangement string) {
 	if o == nil {
 		return "free"
 	}
+	refuse := sync.OnceFunc(func() { r.Refuse(o, "bad-value", "free, pack, scatter or vscatter, with :excl or :shared") })
 	for word := range strings.SplitSeq(strings.ToLower(o.Value.Text), ":") {
 		switch {
 		case slices.Contains([]string{"free", "pack", "scatter", "vscatter"}, word):
@@ -215,7 +217,7 @@ func (r *reader) placement(o *dialect.Option) (arrangement string) {
 		case strings.HasPrefix(word, "group="):
 			r.Partly = append(r.Partly, dialect.Nodes)
 		case word != "shared":
-			r.Refuse(o, "bad-value", "free, pack, scatter or vscatter, with :excl or :shared")
+			refuse()
 		}
 	}
 	return arrangement

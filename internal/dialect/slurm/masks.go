@@ -80,8 +80,9 @@ func (p *parser) suggestMask(f *diag.Finding, o *dialect.Option, groups []mask.S
 	}
 }
 
-// cpuBind checks a step's list of CPUs against the job and the site's node.
-func (p *parser) cpuBind(o *dialect.Option, s *step) {
+// cpuBind checks a step's list of CPUs against the job and the site's node. inOrder is true if the script gives
+// each rank the GPU with its local number.
+func (p *parser) cpuBind(o *dialect.Option, s *step, inOrder bool) {
 	kind, list := cutBinding(o.Value.Text)
 	form, listed := map[string]mask.Form{"map_cpu": mask.AsList, "mask_cpu": mask.AsHex}[kind]
 	readings, err := mask.Read(list, form)
@@ -96,14 +97,14 @@ func (p *parser) cpuBind(o *dialect.Option, s *step) {
 		if p.Find("core-spec") == nil {
 			p.CheckCPUs(o.Value.Span, readings[0].Groups, m, diag.Broken.If(kind == "map_cpu"))
 		}
-		p.checkNearness(o, readings[0].Groups, p.gpuOrder(s, m), m)
+		p.checkNearness(o, readings[0].Groups, p.gpuOrder(s, m, inOrder), m)
 	}
 }
 
 var byLocalRank = lazy.Regexp(`VISIBLE_DEVICES=["']?\\?\$\{?SLURM_LOCALID\b`)
 
 // gpuOrder returns each local rank's GPU, or nil if the script does not show it.
-func (p *parser) gpuOrder(s *step, m *topo.Machine) (order []mask.Set) {
+func (p *parser) gpuOrder(s *step, m *topo.Machine, inOrder bool) (order []mask.Set) {
 	if o := cmp.Or(s.find("gpu-bind"), p.Find("gpu-bind")); o != nil {
 		if kind, list := cutBinding(o.Value.Text); kind == "map_gpu" {
 			if readings, err := mask.Read(list, mask.AsList); err == nil {
@@ -112,7 +113,7 @@ func (p *parser) gpuOrder(s *step, m *topo.Machine) (order []mask.Set) {
 		}
 		return nil
 	}
-	if byLocalRank().MatchString(p.File.Text) {
+	if inOrder {
 		for _, gpu := range m.GPUs {
 			order = append(order, mask.Of(gpu.Index))
 		}

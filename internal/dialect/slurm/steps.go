@@ -16,7 +16,6 @@ import (
 type step struct {
 	*script.Command
 	options []dialect.Option
-	program int // the index of its word
 	// hidden is true if some of its options cannot be read, so one that seems to be missing may not be.
 	hidden   bool
 	findings diag.Findings
@@ -28,7 +27,7 @@ func readStep(f *script.File, c *script.Command, facts dialect.Facts) *step {
 	for len(p.words) > 0 && !strings.HasPrefix(p.words[0].Text, "$") && p.next() {
 		s.hidden = s.hidden || p.doubtful
 	}
-	s.options, s.program = p.options, len(c.Words)-len(p.words)
+	s.options = p.options
 	s.hidden = s.hidden || len(p.words) > 1 && (strings.HasPrefix(p.words[0].Text, "$") && !strings.Contains(p.words[0].Text, "/") ||
 		slices.ContainsFunc(p.words, func(w script.Word) bool { return w.Text == ":" }))
 	if o := s.find("gres-flags"); o != nil {
@@ -92,12 +91,13 @@ func checkSteps(h *dialect.Header, facts dialect.Facts) {
 		}
 	}
 	p := parser{Header: h, facts: facts}
+	inOrder := facts.Machine != nil && byLocalRank().MatchString(h.File.Text)
 	for _, s := range steps {
 		if o := s.find("gpu-bind"); o != nil && !o.Value.Open {
 			p.gpuBind(o, int(h.Request.Totals().PerNode(h.Request.Totals().GPUs)))
 		}
 		if o := s.find("cpu-bind"); o != nil && !o.Value.Open {
-			p.cpuBind(o, s)
+			p.cpuBind(o, s, inOrder)
 		}
 		if !s.hidden && !h.Mixed && s.find("jobid", "het-group") == nil {
 			p.checkSize(s)

@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"berth/internal/diag"
@@ -141,9 +142,7 @@ func (p *parser) gresFlags(o *dialect.Option) {
 
 const taskSharing = "allow-task-sharing"
 
-func (r *reader) keep(o *dialect.Option) {
-	r.Request.Native = append(r.Request.Native, job.Native{Dialect: name, Text: r.File.At(o.Span)})
-}
+func (r *reader) keep(o *dialect.Option) { r.Keep(name, o.Span, r.File.At(o.Span)) }
 
 func (r *reader) count(option string, n int) {
 	if r.counts == nil {
@@ -332,7 +331,7 @@ func (r *reader) gres(o *dialect.Option) {
 		r.gpus(o, gpus)
 	}
 	if others != nil && !r.Unfilled(o, diag.Refused, diag.Warning) {
-		r.Request.Native = append(r.Request.Native, job.Native{Dialect: name, Text: "--gres=" + strings.Join(others, ",")})
+		r.Keep(name, o.Span, "--gres="+strings.Join(others, ","))
 	}
 }
 
@@ -351,13 +350,14 @@ func gpuCount(item string) (kind string, count int, ok bool) {
 
 func (r *reader) gpus(o *dialect.Option, items []string) {
 	byKind, total := map[string]int{}, 0
+	unfilled := sync.OnceValue(func() bool { return r.Unfilled(o, diag.Refused, diag.Warning) })
 	for _, item := range items {
 		kind, count, ok := gpuCount(item)
 		if !ok || o.Value.Text == "" {
 			r.Refuse(o, "bad-value", "a number of GPUs, with or without a type before it")
 			return
 		}
-		if r.Unfilled(o, diag.Refused, diag.Warning) {
+		if unfilled() {
 			kind = ""
 		}
 		total, byKind[kind] = total+count-byKind[kind], count

@@ -24,9 +24,9 @@ func Allocation(base *sched.Allocation, list string, env environ.Env) (*sched.Al
 	}
 	a := *base
 	a.Nodes, a.Warnings, a.Here = nil, nil, ""
-	seen := map[string]bool{}
+	seen, find, here := map[string]bool{}, base.NodeFinder(), sched.ThisHost()
 	for _, host := range hosts {
-		node, inJob := base.Node(host)
+		node, inJob := find(host)
 		switch {
 		case seen[host]: // a scheduler's node file has a line for each core
 			continue
@@ -36,7 +36,7 @@ func Allocation(base *sched.Allocation, list string, env environ.Env) (*sched.Al
 			return nil, diag.Errorf("%s is not one of job %s's nodes, %s", host, base.JobID, hostlist.Compress(base.Hosts())).
 				Hint("leave --hosts out to use the job's nodes")
 		}
-		if short, _, _ := strings.Cut(host, "."); host == "localhost" || short == sched.ThisHost() || inJob && node.Name == base.Here {
+		if short, _, _ := strings.Cut(host, "."); host == "localhost" || short == here || inJob && node.Name == base.Here {
 			a.Here = host
 		}
 		node.Name, seen[host] = host, true
