@@ -1,9 +1,11 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -37,21 +39,56 @@ func (b *bench) check() error {
 	return err
 }
 
-// scripts are of a tenth of the stated limit, and just under it.
-func (b *bench) scripts() error {
-	const header, step = "#!/bin/bash\n#SBATCH -N2 -t 1:00:00 --gres=gpu:4\n", "srun -n8 ./simulate --seed \"$SLURM_JOB_ID\"\n"
-	for name, size := range map[string]int{"small.sh": 400_000, "large.sh": 4_000_000} {
-		if err := os.WriteFile(filepath.Join(b.dir, name), []byte(header+strings.Repeat(setUp+step, size/len(setUp+step))), 0o666); err != nil {
-			return err
-		}
+// A shape of script has a part that is repeated, with its number in place of @, up to a size.
+type shape struct {
+	start, part, end string
+	size             int
+}
+
+// These are just under the limits of what berth reads.
+const directives, commands = 120_000, 500_000
+
+var shapes = map[string]shape{
+	"ordinary lines":       {"#SBATCH -N2 -t 1:00:00 --gres=gpu:4\n", setUp + "srun -n8 ./simulate --seed \"$SLURM_JOB_ID\"\n", "", commands},
+	"variables":            {"#SBATCH -N2\n", "echo $SLURM_A@ $SLURM_B@\n", "", commands},
+	"steps":                {"#SBATCH -N2\n", "for i in 1; do srun a $SLURM_JOB_ID; done\n", "", commands},
+	"findings on one line": {"#SBATCH -N2\n./a", " –@ –a@ –b@", "\n", commands},
+	"parts of a pipeline":  {"#SBATCH -N2\n./a", " | b $SLURM_JOB_ID", "\n", commands},
+	"directives":           {"", "#SBATCH --comment=@\n", "srun ./a\n", directives},
+	"dependencies":         {"", "#PBS -W depend=afterok:@\n", "./a\n", directives},
+	"native options":       {"", "#BERTH --native=--comment=@\n", "./a\n", directives},
+	"continued lines":      {"#PBS -N a \\\n", " -l nice=@ \\\n", " -j oe\n./a\n", directives},
+	"types of GPU":         {"#SBATCH --gpus=a:1", ",t@:1", "\n./a\n", directives},
+	"requirements":         {"", "#BSUB -R 'select[a@] span[hosts=1]'\n", "./a\n", directives},
+}
+
+func (b *bench) writeScript(name string, s shape, size int) error {
+	text := []byte("#!/bin/bash\n" + s.start)
+	for i := 1; len(text) < size; i++ {
+		text = append(text, strings.ReplaceAll(s.part, "@", strconv.Itoa(i))...)
 	}
-	for _, command := range []string{"check", "convert --to lsf"} {
-		line := "berth " + command + " --site none %s >out || (($? == 1))"
-		costs, err := b.compare(*rounds, fmt.Sprintf(line, "large.sh"), fmt.Sprintf(line, "small.sh"))
-		if err != nil {
-			return err
+	return os.WriteFile(filepath.Join(b.dir, name), append(text, s.end...), 0o666)
+}
+
+// scripts reports the shape of script whose time grows the most.
+func (b *bench) scripts() error {
+	for _, command := range []string{"check", "convert --to slurm", "convert --to lsf"} {
+		var worst string
+		var most [2]time.Duration
+		for name, s := range shapes {
+			if err := errors.Join(b.writeScript("small.sh", s, s.size/10), b.writeScript("large.sh", s, s.size)); err != nil {
+				return err
+			}
+			line := "berth " + command + " --site none %s >out 2>&1 || (($? == 1))"
+			costs, err := b.compare(min(*rounds, 3), fmt.Sprintf(line, "large.sh"), fmt.Sprintf(line, "small.sh"))
+			if err != nil {
+				return fmt.Errorf("%s: %w", name, err)
+			}
+			if worst == "" || costs[0].wall.Seconds()/costs[1].wall.Seconds() > most[0].Seconds()/most[1].Seconds() {
+				worst, most = name, [2]time.Duration{costs[0].wall, costs[1].wall}
+			}
 		}
-		b.tenfold("script for "+command, costs[0].wall, costs[1].wall)
+		b.tenfold(worst+" for "+command, most[0], most[1])
 	}
 	return nil
 }
