@@ -57,7 +57,8 @@ launcher, it shows what each rank really has, and exits 1 for shared GPUs, overl
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	rankFlags(flags, &b.request, "ranks", "there are `N` ranks on a node (default as many as the GPUs allow)")
+	rankFlags(flags, &b.request, "there are `N` ranks on a node (default as many as the GPUs allow)")
+	flags.Var(countFlag(&b.request.Ranks, 1), "ranks", "the same as --ranks-per-node `N`")
 	flags.StringVar(&b.format, "format", "table", "print it as `NAME`: "+formatNames())
 	flags.StringVar(&b.hosts, "hosts", "", "write a rank file for this `LIST` of hosts (default the job's, or this one)")
 	flags.BoolVar(&verify, "verify", false, "report what the ranks that run this really have")

@@ -139,7 +139,7 @@ func priceAsFitted(c *check.Checker, r *check.Result) {
 func (c *checking) summarise(errors, warnings, repairable int) {
 	summary := diag.Count(errors, "error") + ", " + diag.Count(warnings, "warning")
 	if repairable > 0 {
-		summary += fmt.Sprintf("; --fix would repair %d, and --diff shows how", repairable)
+		summary += fmt.Sprintf("; --fix would repair %d of the findings, and --diff shows how", repairable)
 	}
 	c.Say("%s", summary)
 }

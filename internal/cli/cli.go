@@ -86,21 +86,21 @@ checks, prices and converts batch scripts.`,
 		CompletionOptions:          cobra.CompletionOptions{DisableDefaultCmd: true},
 		SuggestionsMinimumDistance: 2,
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return diag.Errorf("%w", err).Hint("%s --help lists the options", cmd.CommandPath())
-	})
+	root.SetFlagErrorFunc(suggestFlag)
 	plainSwitches(root)
 	root.Flags().BoolVar(&version, "version", false, "the same as berth version")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "put only JSON on standard output")
 	root.PersistentFlags().StringVar(&a.scheduler, "scheduler", "", "use `NAME` (slurm, pbs, lsf or local) in place of the one detected")
 	root.PersistentFlags().StringVar(&a.site, "site", "", "use the profile of the cluster with this `NAME`, or in this file, or none, in place of the one recognised")
-	if root.AddCommand(a.execCommand()); len(args) > 0 && args[0] == "exec" { // every rank would pay for building the rest
+	if len(args) > 0 && args[0] == "exec" { // every rank would pay for building the rest
+		root.AddCommand(a.execCommand())
 		return root
 	}
-	root.AddCommand(a.runCommand(), a.launchCommand(), a.infoCommand(), a.checkCommand(), a.convertCommand(), a.submitCommand(), a.shellCommand(),
-		a.statusCommand(), a.logsCommand(), a.waitCommand(), a.cancelCommand(), a.connectCommand(), a.reportCommand(),
-		a.envCommand(), a.filesCommand(), a.siteCommand(), a.topoCommand(), a.bindCommand(), a.maskCommand(),
-		a.versionCommand(), a.completionCommand(), a.agentCommand(), a.jobCommand(), a.localRunnerCommand())
+	addGroup(root, "Use an allocation, or this machine:", a.runCommand(), a.launchCommand(), a.execCommand(), a.infoCommand())
+	addGroup(root, "Ask for one:", a.checkCommand(), a.convertCommand(), a.submitCommand(), a.shellCommand())
+	addGroup(root, "Follow it:", a.statusCommand(), a.logsCommand(), a.waitCommand(), a.cancelCommand(), a.connectCommand(), a.reportCommand())
+	addGroup(root, "Know the machine:", a.envCommand(), a.filesCommand(), a.siteCommand(), a.topoCommand(), a.bindCommand(), a.maskCommand())
+	root.AddCommand(a.versionCommand(), a.completionCommand(), a.agentCommand(), a.jobCommand(), a.localRunnerCommand())
 	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
 		a.addCompletions(root)
 	}

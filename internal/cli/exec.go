@@ -54,7 +54,8 @@ given, binds itself to the cores beside that GPU, and becomes the command.`,
 	flags.SortFlags = false
 	flags.SetInterspersed(false)
 	visibleFlag(flags, &e.visible, "own, and all under torchrun")
-	rankFlags(flags, &e.request, "ranks", "there are `N` ranks on a node (default what the launcher says)")
+	rankFlags(flags, &e.request, "there are `N` ranks on a node (default what the launcher says)")
+	flags.Var(countFlag(&e.request.Ranks, 1), "ranks", "the same as --ranks-per-node `N`")
 	bindFlag(flags, &e.use)
 	useFlags(flags, &e.use)
 	flags.StringVar(&e.image, job.ContainerOption, "", softwareUsage(job.ContainerOption))

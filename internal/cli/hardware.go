@@ -45,9 +45,9 @@ func bindFlag(flags *pflag.FlagSet, o *probe.Options) {
 }
 
 // rankFlags say what each rank of a node gets.
-func rankFlags(flags *pflag.FlagSet, r *bind.Request, countName, countUsage string) {
+func rankFlags(flags *pflag.FlagSet, r *bind.Request, countUsage string) {
 	r.GPUs = job.DefaultGPUs
-	flags.Var(countFlag(&r.Ranks, 1), countName, countUsage)
+	flags.Var(countFlag(&r.Ranks, 1), "ranks-per-node", countUsage)
 	flags.Var(&parsed{parse: func(text string) (err error) {
 		r.GPUs, err = job.ParseGPUs(text)
 		return err

@@ -1,9 +1,61 @@
 package cli
 
 import (
+	"errors"
+	"slices"
+	"strings"
+
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"berth/internal/diag"
 )
+
+// addGroup lists commands under a title in the help.
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
+}
+
+// kin are flags of different commands that people reach for in each other's place.
+var kin = [][]string{
+	{"retries", "restarts"},
+	{"gpus-per-task", "gpus-per-rank", "gpus"},
+	{"cpus-per-task", "cpus-per-rank", "cpus"},
+	{"time", "time-limit", "timeout"},
+}
+
+// suggestFlag adds what was likely meant to an error in a command's flags.
+func suggestFlag(cmd *cobra.Command, err error) error {
+	explained := diag.Errorf("%w", err)
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() == "" {
+		if meant := flagsLike(cmd, unknown.GetSpecifiedName()); meant != nil {
+			explained = explained.Hint("did you mean --%s?", strings.Join(meant, " or --"))
+		}
+	}
+	return explained.Hint("%s --help lists the options", cmd.CommandPath())
+}
+
+func flagsLike(cmd *cobra.Command, typed string) (like []string) {
+	var offered []string
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		if flag.Hidden {
+			return
+		}
+		offered = append(offered, flag.Name)
+		if strings.HasPrefix(flag.Name, typed+"-") ||
+			slices.ContainsFunc(kin, func(names []string) bool { return slices.Contains(names, typed) && slices.Contains(names, flag.Name) }) {
+			like = append(like, flag.Name)
+		}
+	})
+	if nearest := diag.Nearest(typed, offered); like == nil && nearest != "" {
+		return []string{nearest}
+	}
+	return like
+}
 
 // plainSwitches has the help show --json, where pflag would show --json[=true|false].
 func plainSwitches(root *cobra.Command) {

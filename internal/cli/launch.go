@@ -69,7 +69,7 @@ stopped, and berth ends with its exit code. A program that drives several GPUs i
 		return err
 	}}, "for", "set the command up for the framework with this `NAME`: "+strings.Join(framework.Names(), ", "))
 	flags.Var(countFlag(&r.Ranks, 1), "ranks", "start `N` ranks in all (default one for each GPU, or for each node with none)")
-	rankFlags(flags, &r.Each, "ranks-per-node", "start `N` ranks on each node")
+	rankFlags(flags, &r.Each, "start `N` ranks on each node")
 	visibleFlag(flags, &r.Visible, "own, and all for torch and jax")
 	flags.Var(countFlag(&r.Restarts, 0), "restarts", "after a failure, start the whole group again up to `N` times")
 	flags.BoolVarP(&l.label, "label", "l", false, "put its rank before each line")

@@ -56,7 +56,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Use:   "status [JOB...]",
 		Short: "Say how jobs stand, and why they wait",
 		Long: `  berth status
-  berth status --watch 4711
+  berth status --follow 4711
 
 With no JOB it shows those that berth has submitted here and that have not ended, and the latest that have.`,
 		RunE: func(cmd *cobra.Command, ids []string) error {
@@ -82,7 +82,8 @@ With no JOB it shows those that berth has submitted here and that have not ended
 			return b.show(d.look(cmd.Context(), targets, 0), false)
 		},
 	}
-	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "go on until they have all ended")
+	cmd.Flags().BoolVarP(&watch, "follow", "f", false, "go on until they have all ended")
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "the same as --follow")
 	cmd.Flags().BoolVarP(&all, "all", "a", false, "show every job that berth has a record of")
 	return cmd
 }
