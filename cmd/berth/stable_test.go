@@ -36,7 +36,7 @@ func surface(cmd *cobra.Command, lines map[string]bool) map[string]bool {
 
 // With -update this adds to the list, and never takes from it.
 func TestTheDocsPromiseOfCommandsAndFlagsIsKept(t *testing.T) {
-	const path = "testdata/stable.txt"
+	const path = "testdata/stable.list"
 	text, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
