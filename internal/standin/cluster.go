@@ -158,8 +158,7 @@ func load(dir string) (c *cluster, data []byte, err error) {
 	return c, data, err
 }
 
-// update changes the cluster under its lock. After an error nothing is saved.
-func update(dir string, change func(*cluster) error) error {
+func locked(dir string, do func() error) error {
 	lock, err := os.Open(dir)
 	if err != nil {
 		return err
@@ -168,15 +167,27 @@ func update(dir string, change func(*cluster) error) error {
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
 		return err
 	}
-	c, data, err := load(dir)
-	if err != nil {
-		return err
-	}
-	if err := change(c); err != nil {
-		return err
-	}
-	c.rouse() // first, so that no change is saved unannounced by a command that is then killed
-	return c.save(data)
+	return do()
+}
+
+// update changes the cluster under its lock. After an error nothing is saved.
+func update(dir string, change func(*cluster) error) error {
+	return locked(dir, func() error {
+		c, data, err := load(dir)
+		if err != nil {
+			return err
+		}
+		if err := change(c); err != nil {
+			return err
+		}
+		c.rouse() // first, so that no change is saved unannounced by a command that is then killed
+		return c.save(data)
+	})
+}
+
+// updateInTurn is for runners. They queue among themselves first, so that a command, which berth gives up on, competes with only one.
+func updateInTurn(dir string, change func(*cluster) error) error {
+	return locked(filepath.Join(dir, "spool"), func() error { return update(dir, change) })
 }
 
 func write(path string, flag int, text string) error {

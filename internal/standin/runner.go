@@ -67,7 +67,7 @@ func runner(dir string, id int) error {
 	signal.Notify(wake, syscall.SIGCHLD, syscall.SIGINT, syscall.SIGHUP)
 	for done := false; !done; {
 		var rest time.Duration
-		if err := update(dir, func(c *cluster) (err error) {
+		if err := updateInTurn(dir, func(c *cluster) (err error) {
 			j := c.job(id)
 			if j == nil {
 				return errors.New("the submission was cut short")
