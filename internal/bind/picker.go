@@ -79,20 +79,25 @@ func (p *Picker) Pick(gpus []int, count int, taken []bool) (cores []int) {
 	next := func(list []int) []int {
 		for i, core := range list {
 			if !taken[core] && !slices.Contains(cores, core) {
-				cores = append(cores, core)
+				cores = append(slices.Grow(cores, count-len(cores)), core)
 				return list[i+1:]
 			}
 		}
 		return nil
 	}
 	for tier := range tiers {
-		queue := [][]int{p.spare}
+		lists := append(make([][]int, 0, 8), p.spare)
 		if len(gpus) > 0 {
-			queue = pick(p.choices, gpus, func(c [tiers][]int) []int { return c[tier] })
+			lists = lists[:0]
 		}
-		for ; len(queue) > 0 && len(cores) < count; queue = queue[1:] {
-			if rest := next(queue[0]); len(rest) > 0 {
-				queue = append(queue, rest)
+		for _, gpu := range gpus {
+			lists = append(lists, p.choices[gpu][tier])
+		}
+		for turn, spent := 0, 0; spent < len(lists) && len(cores) < count; turn = (turn + 1) % len(lists) {
+			if lists[turn] = next(lists[turn]); lists[turn] == nil {
+				spent++
+			} else {
+				spent = 0
 			}
 		}
 	}

@@ -126,12 +126,20 @@ func (s *Share) Where(slot Slot) (cpus []int, numa int) {
 			places = upTo(len(s.Cores))
 		}
 	}
-	cores := pick(s.Cores, places, func(c topo.Core) topo.Core { return c })
-	for _, core := range cores {
-		cpus = append(cpus, core.CPUs...)
+	cpus, numa = make([]int, 0, len(places)), topo.Unknown
+	for i, place := range places {
+		core := &s.Cores[place]
+		if cpus = append(cpus, core.CPUs...); i == 0 {
+			numa = core.NUMA
+		} else if core.NUMA != numa {
+			numa = topo.Unknown
+		}
+	}
+	if len(cpus) == 0 {
+		return nil, numa
 	}
 	slices.Sort(cpus)
-	return cpus, topo.NUMAOf(cores)
+	return cpus, numa
 }
 
 // Describe names a slot's GPUs and its own CPUs as the node does.

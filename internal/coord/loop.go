@@ -110,7 +110,7 @@ func (s *sweep) start(place int, slot pack.Slot) {
 	gpus, cpus := n.Describe(slot.Slot)
 	needs := s.needs(place)
 	s.record(journal.Event{
-		Kind: journal.Start, Task: id, Attempt: key.Attempt, Node: n.Name, Slot: &slot.Index, GPUs: gpus, CPUs: cpus, Path: spec.OutputPath,
+		Kind: journal.Start, Task: id, Attempt: key.Attempt, Node: n.Name, Slot: new(slot.Index), GPUs: gpus, CPUs: cpus, Path: spec.OutputPath,
 		Mem: int64(needs.Mem), Limited: s.Jobs > 0 || needs.GPUs.IsShare() || needs.CPUs > 0 || needs.Mem > 0,
 	})
 	s.attempts[key] = &attempt{place: place, node: n, slot: slot, began: time.Now()}

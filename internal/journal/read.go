@@ -78,6 +78,10 @@ func (r *Reader) readSegment(path string, segment io.Reader) error {
 	in := bufio.NewReaderSize(segment, 64<<10)
 	var bad error
 	var e Event
+	var brief *gist
+	if r.Each == nil {
+		brief = new(gist)
+	}
 	for line := []byte(nil); ; {
 		var err error
 		if line, err = readLine(in, line[:0]); errors.Is(err, io.EOF) {
@@ -86,7 +90,7 @@ func (r *Reader) readSegment(path string, segment io.Reader) error {
 		} else if err != nil {
 			return err
 		}
-		switch err := e.parse(line); {
+		switch err := e.parse(line, brief); {
 		case err != nil:
 			bad = err
 			continue

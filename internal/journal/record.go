@@ -11,7 +11,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"hash/crc32"
 
 	fastjson "github.com/segmentio/encoding/json"
@@ -99,28 +98,31 @@ func appendSum(b, body []byte) []byte {
 
 var errChecksum = errors.New("its checksum is wrong")
 
-// appendRecord adds e's line to the buffer that encoder writes to. It leaves e's names encoded.
-func appendRecord(buf *bytes.Buffer, encoder *json.Encoder, e *Event) error {
-	from := buf.Len()
-	e.Dir, e.Path = encodeName(e.Dir), encodeName(e.Path)
-	if err := encoder.Encode(e); err != nil {
-		return err
-	}
-	buf.Truncate(buf.Len() - len("}\n"))
-	if size := buf.Len() - from + sumLength; size > maxRecord {
-		buf.Truncate(from)
-		return fmt.Errorf("a record of %d bytes is over the limit of %d", size, maxRecord)
-	}
-	buf.Write(appendSum(buf.AvailableBuffer(), buf.Bytes()[from:]))
-	return nil
+// A gist is what a [State] needs of a task's records. Reading no more takes half the time.
+type gist struct {
+	Kind    Kind      `json:"event"`
+	Task    int       `json:"task"`
+	Attempt int       `json:"attempt"`
+	Command string    `json:"command"`
+	Node    string    `json:"node"`
+	State   TaskState `json:"state"`
+	Reason  string    `json:"reason"`
+	Tail    string    `json:"tail"`
 }
 
-// parse makes e what a line says.
-func (e *Event) parse(line []byte) error {
+// parse makes e what a line says. Given room for a gist, it reads only that of a task's record.
+func (e *Event) parse(line []byte, g *gist) error {
 	body := len(line) - sumLength
 	var sum [sumLength]byte
 	if body < 0 || !bytes.Equal(line[body:], appendSum(sum[:0], line[:body])) {
 		return errChecksum
+	}
+	if g != nil {
+		*g = gist{}
+		if rest, err := fastjson.Parse(line, g, 0); err == nil && len(rest) == 0 && (g.Kind == Define || g.Kind == Start || g.Kind == Finish) {
+			*e = Event{Kind: g.Kind, Task: g.Task, Attempt: g.Attempt, Command: g.Command, Node: g.Node, State: g.State, Reason: g.Reason, Tail: g.Tail}
+			return nil
+		}
 	}
 	// The standard library takes three times as long, and so has only the records that are out of the ordinary.
 	*e = Event{}

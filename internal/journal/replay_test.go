@@ -117,13 +117,14 @@ func FuzzSegment(f *testing.F) {
 			}
 		}
 		var whole, follower Reader
-		var rewritten bytes.Buffer
+		var rewritten []byte
 		before := map[int]Task{}
 		whole.Each = func(e *Event) {
 			if now := whole.State.Task(e.Task); now.Exists() {
 				before[e.Task] = expectProgress(t, before[e.Task], now)
 			}
-			if err := appendRecord(&rewritten, json.NewEncoder(&rewritten), new(*e)); err != nil {
+			var err error
+			if rewritten, err = appendRecord(rewritten, e); err != nil {
 				t.Fatalf("%+v was read, and cannot be written: %v", e, err)
 			}
 		}
@@ -131,6 +132,7 @@ func FuzzSegment(f *testing.F) {
 		for id, was := range before {
 			expectProgress(t, was, whole.State.Task(id))
 		}
+		follower.Each = func(*Event) {}
 		got := follower.readSegment("segment", bytes.NewReader(data[:uint(pause)%uint(len(data))]))
 		if got == nil {
 			got = follower.readSegment("segment", bytes.NewReader(data[follower.offset:]))
@@ -139,7 +141,7 @@ func FuzzSegment(f *testing.F) {
 			t.Fatalf("in two parts it gives %+v, %v; whole, %+v, %v", follower.State, got, whole.State, want)
 		}
 		var again Reader
-		if err := again.readSegment("segment", &rewritten); err != nil || !reflect.DeepEqual(again.State, whole.State) {
+		if err := again.readSegment("segment", bytes.NewReader(rewritten)); err != nil || !reflect.DeepEqual(again.State, whole.State) {
 			t.Fatalf("written again it gives %+v, %v; want %+v", again.State, err, whole.State)
 		}
 	})
@@ -152,8 +154,16 @@ func expectTheStandardReading(t *testing.T, line []byte) {
 		return
 	}
 	want.Dir, want.Path = decodeName(want.Dir), decodeName(want.Path)
-	if err := got.parse(line); err != nil || !reflect.DeepEqual(got, want) {
+	if err := got.parse(line, nil); err != nil || !reflect.DeepEqual(got, want) {
 		t.Fatalf("%s gives %+v, %v; want %+v", line, got, err, want)
+	}
+	var whole, brief State
+	err := got.parse(line, new(gist))
+	for _, s := range []*State{&whole, &brief} {
+		_ = s.Apply(&Event{Kind: Define, Task: min(want.Task, 100)}) // or most records would be passed over
+	}
+	if fmt.Sprint(whole.Apply(&want)) != fmt.Sprint(brief.Apply(&got)) || err != nil || !reflect.DeepEqual(brief, whole) {
+		t.Fatalf("the gist of %s gives %+v, %v; want %+v", line, brief, err, whole)
 	}
 }
 

@@ -1,8 +1,6 @@
 package journal
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"os"
 	"sync"
@@ -24,11 +22,9 @@ const (
 type Writer struct {
 	State *State
 
-	file    *os.File
-	buf     bytes.Buffer
-	encoder *json.Encoder
-	event   Event // the one in hand, or each would be put on the heap
-	err     error
+	file *os.File
+	buf  []byte
+	err  error
 
 	dirty   atomic.Bool
 	syncErr atomic.Pointer[error]
@@ -44,8 +40,6 @@ func (f Folder) Create(epoch int, state *State, dir string) (*Writer, error) {
 		return nil, err
 	}
 	w := &Writer{State: state, file: file, closing: make(chan struct{})}
-	w.encoder = json.NewEncoder(&w.buf)
-	w.encoder.SetEscapeHTML(false)
 	w.syncer.Go(func() { w.keepSynced(string(f)) })
 	w.Append(Event{Kind: Begin, Version: Version, Epoch: epoch, Dir: dir})
 	return w, nil
@@ -53,8 +47,8 @@ func (f Folder) Create(epoch int, state *State, dir string) (*Writer, error) {
 
 // Append records events, stamped with the time. An error waits for Flush.
 func (w *Writer) Append(events ...Event) {
-	for _, w.event = range events {
-		w.append(&w.event)
+	for _, e := range events {
+		w.append(&e)
 	}
 }
 
@@ -64,9 +58,9 @@ func (w *Writer) append(e *Event) {
 	}
 	e.Time = float64(time.Now().UnixMilli()) / 1000
 	if w.err = w.State.Apply(e); w.err == nil {
-		w.err = appendRecord(&w.buf, w.encoder, e)
+		w.buf, w.err = appendRecord(w.buf, e)
 	}
-	if w.buf.Len() >= flushAt {
+	if len(w.buf) >= flushAt {
 		_ = w.Flush() // the error is kept
 	}
 }
@@ -77,8 +71,9 @@ func (w *Writer) Flush() error {
 	if err := w.syncErr.Load(); err != nil && w.err == nil {
 		w.err = *err
 	}
-	if w.err == nil && w.buf.Len() > 0 {
-		_, w.err = w.buf.WriteTo(w.file)
+	if w.err == nil && len(w.buf) > 0 {
+		_, w.err = w.file.Write(w.buf)
+		w.buf = w.buf[:0]
 		w.dirty.Store(true)
 	}
 	return w.err

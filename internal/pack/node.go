@@ -149,21 +149,20 @@ func (n *node) pickGPUs(g job.GPUs, tight bool) []int {
 		return nil
 	}
 	var open []int
+	best := -1
 	for i, used := range n.gpuUsed {
-		if used+each <= job.OneGPU {
+		switch {
+		case used+each > job.OneGPU:
+		case count > 1:
 			open = append(open, i)
+		case best < 0, tight && used > n.gpuUsed[best], !tight && used < n.gpuUsed[best]:
+			best = i
 		}
 	}
 	if count > 1 {
 		return n.Share.Closest(open, count)
 	}
-	slices.SortStableFunc(open, func(a, b int) int {
-		if tight {
-			a, b = b, a
-		}
-		return int(n.gpuUsed[a] - n.gpuUsed[b])
-	})
-	return open[:count]
+	return []int{best}
 }
 
 // account enters a slot as taken (+1) or given back (-1).

@@ -52,16 +52,29 @@ func (b Bash) Argv(line string) (argv, fallback []string) {
 
 // PlainWords splits a line that has no shell syntax in it, and returns nil for any other.
 func PlainWords(line string) []string {
-	blank := func(r rune) bool { return r == ' ' || r == '\t' }
-	if strings.ContainsFunc(line, func(r rune) bool { return !isPlain(r) && !blank(r) }) {
-		return nil
+	blanks := 0
+	for _, r := range line {
+		if r == ' ' || r == '\t' {
+			blanks++
+		} else if !isPlain(r) {
+			return nil
+		}
 	}
-	return strings.FieldsFunc(line, blank)
+	words, start := make([]string, 0, blanks+1), 0
+	for end := range len(line) + 1 {
+		if end == len(line) || line[end] == ' ' || line[end] == '\t' {
+			if end > start {
+				words = append(words, line[start:end])
+			}
+			start = end + 1
+		}
+	}
+	return words
 }
 
 func viaBash(line string) []string {
 	// Without --norc, bash reads ~/.bashrc when it believes that sshd started it.
-	bash := []string{"bash", "--norc", "-c", "--"}
+	bash := append(make([]string, 0, 5), "bash", "--norc", "-c", "--")
 
 	// Linux takes no single argument over 128 KiB, so a longer line travels in pieces.
 	const piece = 120 << 10

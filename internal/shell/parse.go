@@ -166,7 +166,7 @@ func plainCall(line string, words []string) Call {
 	call := make(Call, len(words))
 	end := 0
 	for i, word := range words {
-		start := end + strings.Index(line[end:], word)
+		start := end + strings.IndexByte(line[end:], word[0])
 		end = start + len(word)
 		call[i] = Word{word, start, end}
 	}

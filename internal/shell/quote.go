@@ -64,14 +64,18 @@ func isPlainWord(s string) bool {
 
 // isPlain reports whether bash takes r literally wherever it stands in an argument.
 func isPlain(r rune) bool {
-	switch {
-	case 'a' <= r && r <= 'z', 'A' <= r && r <= 'Z', '0' <= r && r <= '9':
-		return true
-	case r < utf8.RuneSelf:
-		return strings.IndexByte("_@%+=:,./-", byte(r)) >= 0
+	if r < utf8.RuneSelf {
+		return plainASCII[r]
 	}
 	return r != utf8.RuneError && !unicode.IsControl(r)
 }
+
+var plainASCII = func() (set [utf8.RuneSelf]bool) {
+	for _, c := range "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_@%+=:,./-" {
+		set[c] = true
+	}
+	return set
+}()
 
 // Braces spells a rising list as bash's words, with a range for each even stretch.
 func Braces(list []int) string {

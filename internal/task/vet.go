@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"berth/internal/diag"
 	"berth/internal/gpu"
@@ -58,6 +59,9 @@ func (l *List) vet(parser *shell.Parser, launchers map[string]Unwrapper) error {
 
 // chosenGPU returns an assignment that picks GPUs by number, or "".
 func chosenGPU(line string) string {
+	if !strings.Contains(line, "=") {
+		return ""
+	}
 	for _, name := range gpu.Variables {
 		if _, rest, ok := strings.Cut(line, name+"="); ok {
 			rest = strings.TrimLeft(rest, `"'`)
@@ -119,7 +123,7 @@ func pastedCharacter(line shell.Line) string {
 	for _, call := range line.Calls {
 		for _, word := range call {
 			switch unquoted := word.End-word.Start == len(word.Text); {
-			case !unquoted:
+			case !unquoted, utf8.RuneCountInString(word.Text) == len(word.Text):
 			case strings.HasPrefix(word.Text, "–") || strings.HasPrefix(word.Text, "—"):
 				return "a typographic dash"
 			case strings.ContainsAny(word.Text, "“”‘"):

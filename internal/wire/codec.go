@@ -58,13 +58,14 @@ func appendValue(b []byte, v reflect.Value) []byte {
 
 var fieldsByType sync.Map
 
-func exportedFields(t reflect.Type) (indexes []int) {
+func exportedFields(t reflect.Type) []int {
 	if known, ok := fieldsByType.Load(t); ok {
 		return known.([]int)
 	}
-	for field := range t.Fields() {
-		if field.IsExported() {
-			indexes = append(indexes, field.Index[0])
+	var indexes []int
+	for i := range t.NumField() {
+		if t.Field(i).IsExported() {
+			indexes = append(indexes, i)
 		}
 	}
 	fieldsByType.Store(t, indexes)

@@ -22,7 +22,10 @@ const (
 )
 
 // Buffers are held only while they are in use, so ten thousand idle connections cost little memory.
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
+var (
+	buffers = sync.Pool{New: func() any { return new([]byte) }}
+	batches = sync.Pool{New: func() any { return new([]Message) }}
+)
 
 // Errors of [Conn.Receive], beside those of the stream.
 var (
@@ -68,7 +71,7 @@ func NewConn(stream io.ReadWriteCloser, pulse Pulse) *Conn {
 		_ = stream.Close() // nothing more is wanted of it
 	})
 	go c.write()
-	go c.watch(pulse)
+	c.beatLater(pulse)
 	return c
 }
 
@@ -100,7 +103,7 @@ func (c *Conn) Receive() ([]Message, error) {
 	return batch, err
 }
 
-func (c *Conn) readFrame() (batch []Message, err error) {
+func (c *Conn) readFrame() ([]Message, error) {
 	var header [headerSize]byte
 	if _, err := io.ReadFull(c.reader, header[:]); err != nil {
 		return nil, err
@@ -116,15 +119,24 @@ func (c *Conn) readFrame() (batch []Message, err error) {
 		return nil, err
 	}
 	c.silence.Store(0)
-	d := decoder{rest: *frame}
-	for len(d.rest) > 0 {
-		batch = append(batch, Message{})
-		d.value(reflect.ValueOf(&batch[len(batch)-1]).Elem())
+	return decodeBatch(*frame)
+}
+
+func decodeBatch(frame []byte) ([]Message, error) {
+	batch := batches.Get().(*[]Message)
+	defer func() {
+		clear(*batch)
+		batches.Put(batch)
+	}()
+	d := decoder{rest: frame}
+	for *batch = (*batch)[:0]; len(d.rest) > 0; {
+		*batch = append(*batch, Message{})
+		d.value(reflect.ValueOf(&(*batch)[len(*batch)-1]).Elem())
 	}
 	if d.err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrGarbled, d.err)
 	}
-	return batch, nil
+	return append([]Message(nil), *batch...), nil
 }
 
 func (c *Conn) write() {
@@ -160,19 +172,19 @@ func (c *Conn) writeFrames(messages []Message) (err error) {
 	return err
 }
 
-func (c *Conn) watch(pulse Pulse) {
-	beat := time.NewTicker(pulse.Beat())
-	defer beat.Stop()
-	for {
-		select {
-		case <-c.closed:
-			return
-		case <-beat.C:
-		}
-		c.Send()
-		if c.listening.Load() && c.silence.Add(1) > int64(pulse.Beats()) {
-			c.gaveUp.Store(true)
-			c.Close()
-		}
+// beat sends a heartbeat, counts the peer's silence, and comes again.
+func (c *Conn) beat(pulse Pulse) {
+	select {
+	case <-c.closed:
+		return
+	default:
 	}
+	c.Send()
+	if c.listening.Load() && c.silence.Add(1) > int64(pulse.Beats()) {
+		c.gaveUp.Store(true)
+		c.Close()
+	}
+	c.beatLater(pulse)
 }
+
+func (c *Conn) beatLater(pulse Pulse) { time.AfterFunc(pulse.Beat(), func() { c.beat(pulse) }) }
