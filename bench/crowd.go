@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -20,6 +21,7 @@ import (
 // crowd stands in for the agents of a run on n1 and up. Each has a connection of its own with real TLS, claims an MI250X node,
 // and answers as an agent would whose processes took no time. It starts none. It returns when all have been told to stop.
 func (b *bench) crowd(ctx context.Context, dir string, nodes int) error {
+	defer debug.SetGCPercent(debug.SetGCPercent(400)) // real agents would not take the coordinator's cores
 	m, err := topo.Layout{Board: largeBoard}.Machine()
 	if err != nil {
 		return err

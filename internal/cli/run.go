@@ -132,7 +132,7 @@ func (r *run) saveMemory() (relax func()) {
 	if r.env.Has("GOGC") {
 		return func() {}
 	}
-	before := debug.SetGCPercent(25)
+	before := debug.SetGCPercent(20)
 	return func() { debug.SetGCPercent(before) }
 }
 

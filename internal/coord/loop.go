@@ -3,7 +3,6 @@ package coord
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -114,6 +113,7 @@ func (s *sweep) start(place int, slot pack.Slot) {
 		Mem: int64(needs.Mem), Limited: s.Jobs > 0 || needs.GPUs.IsShare() || needs.CPUs > 0 || needs.Mem > 0,
 	})
 	s.attempts[key] = &attempt{place: place, node: n, slot: slot, began: time.Now()}
+	n.owed++
 	s.triage.Started(place, slot)
 	if n.outbox = append(n.outbox, wire.Message{Start: spec}); len(n.outbox) == 1 {
 		s.posted = append(s.posted, n)
@@ -203,6 +203,7 @@ func (s *sweep) finish(r *wire.Result) {
 // conclude records how an attempt ended, and queues the task again if it has another to come.
 func (s *sweep) conclude(key output.Key, a *attempt, e journal.Event) {
 	delete(s.attempts, key)
+	a.node.owed--
 	s.free(a)
 	e.Kind, e.Task, e.Attempt = journal.Finish, key.Task, key.Attempt
 	h := &s.histories[a.place]
@@ -248,10 +249,17 @@ func (s *sweep) lose(n *node, why string) {
 
 // reclaim takes back the attempts that a node will never report on.
 func (s *sweep) reclaim(n *node) {
-	for _, key := range slices.SortedFunc(maps.Keys(s.attempts), func(a, b output.Key) int { return a.Task - b.Task }) {
-		if a := s.attempts[key]; a.node == n {
-			s.conclude(key, a, journal.Event{State: journal.Unfinished, Reason: "its node was lost"})
+	var keys []output.Key
+	for key, a := range s.attempts {
+		if len(keys) == n.owed {
+			break
+		} else if a.node == n {
+			keys = append(keys, key)
 		}
+	}
+	slices.SortFunc(keys, func(a, b output.Key) int { return a.Task - b.Task })
+	for _, key := range keys {
+		s.conclude(key, s.attempts[key], journal.Event{State: journal.Unfinished, Reason: "its node was lost"})
 	}
 }
 

@@ -93,6 +93,7 @@ type node struct {
 	*Agent
 	index  int
 	gone   bool
+	owed   int // results
 	outbox []wire.Message
 	busy   []float64
 	busyAt time.Time

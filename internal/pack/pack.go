@@ -37,7 +37,8 @@ type class struct {
 	isOpen map[int]bool
 }
 
-type entry struct{ task, order int }
+// An entry is count tasks that were added in a row, from task up. So a million in order take no room.
+type entry struct{ task, order, count int }
 
 // New returns a packer with no nodes. jobs is the most tasks at once on a node, or 0 to let GPUs and
 // cores decide.
@@ -81,14 +82,25 @@ func (p *Packer) bar(u Unit, barred bool) {
 
 // AddFirst is [Packer.Add] for the front of the queue.
 func (p *Packer) AddFirst(task int, needs job.Needs) {
-	p.Add(task, needs)
-	c := p.classes[needs]
-	c.queue = slices.Insert(c.queue[:len(c.queue)-1], 0, entry{task, -p.added})
+	c := p.admit(needs)
+	c.queue = slices.Insert(c.queue, 0, entry{task, -p.added, 1})
 	p.active = slices.Insert(slices.DeleteFunc(p.active, func(other *class) bool { return other == c }), 0, c)
 }
 
 // Add puts a task at the end of the queue. needs.GPUs must not be [job.DefaultGPUs].
 func (p *Packer) Add(task int, needs job.Needs) {
+	c := p.admit(needs)
+	if len(c.queue) > 0 {
+		if last := &c.queue[len(c.queue)-1]; task == last.task+last.count && p.added == last.order+last.count {
+			last.count++
+			return
+		}
+	}
+	c.queue = append(c.queue, entry{task, p.added, 1})
+}
+
+// admit counts one more task, and returns its class.
+func (p *Packer) admit(needs job.Needs) *class {
 	c := p.classes[needs]
 	if c == nil {
 		c = &class{needs: needs, isOpen: map[int]bool{}}
@@ -97,9 +109,9 @@ func (p *Packer) Add(task int, needs job.Needs) {
 		}
 		p.classes[needs], p.active = c, append(p.active, c)
 	}
-	c.queue = append(c.queue, entry{task, p.added})
 	p.added++
 	p.waiting++
+	return c
 }
 
 // Waiting is the number of tasks in the queue.
@@ -183,8 +195,10 @@ func (p *Packer) overtake(c *class) {
 // pop removes the first task of the class at rank, and moves the class to its new place.
 func (p *Packer) pop(rank int) int {
 	c := p.active[rank]
-	task := c.queue[0].task
-	c.queue, c.overtaken = c.queue[1:], 0
+	first := c.queue[0]
+	if c.queue[0], c.overtaken = (entry{first.task + 1, first.order + 1, first.count - 1}), 0; first.count == 1 {
+		c.queue = c.queue[1:]
+	}
 	p.waiting--
 	if n := c.reserved; n != nil {
 		c.reserved, n.reservedBy = nil, slices.DeleteFunc(n.reservedBy, func(holder *class) bool { return holder == c })
@@ -193,11 +207,11 @@ func (p *Packer) pop(rank int) int {
 	p.active = slices.Delete(p.active, rank, rank+1)
 	if len(c.queue) == 0 {
 		delete(p.classes, c.needs)
-		return task
+		return first.task
 	}
 	rank, _ = slices.BinarySearchFunc(p.active, c, func(a, b *class) int { return cmp.Compare(a.queue[0].order, b.queue[0].order) })
 	p.active = slices.Insert(p.active, rank, c)
-	return task
+	return first.task
 }
 
 func (p *Packer) reopen(index int) {
