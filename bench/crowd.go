@@ -19,8 +19,8 @@ import (
 )
 
 // crowd stands in for the agents of a run on n1 and up. Each has a connection of its own with real TLS, claims an MI250X node,
-// and answers as an agent would whose processes took no time. It starts none. It returns when all have been told to stop.
-func (b *bench) crowd(ctx context.Context, dir string, nodes int) error {
+// and answers as an agent would whose processes took no time to give this exit code. It starts none. It returns when all have been told to stop.
+func (b *bench) crowd(ctx context.Context, dir string, nodes, exit int) error {
 	defer debug.SetGCPercent(debug.SetGCPercent(400)) // real agents would not take the coordinator's cores
 	m, err := topo.Layout{Board: largeBoard}.Machine()
 	if err != nil {
@@ -43,17 +43,17 @@ func (b *bench) crowd(ctx context.Context, dir string, nodes int) error {
 	}
 	agents, ctx := errgroup.WithContext(ctx)
 	for i := range nodes {
-		agents.Go(func() error { return simulate(ctx, ticket, fmt.Sprint("n", i+1), ready) })
+		agents.Go(func() error { return simulate(ctx, ticket, fmt.Sprint("n", i+1), ready, exit) })
 	}
 	return agents.Wait()
 }
 
-func simulate(ctx context.Context, ticket *wire.Ticket, name string, ready *wire.Ready) error {
+func simulate(ctx context.Context, ticket *wire.Ticket, name string, ready *wire.Ready, exit int) error {
 	stream, err := ticket.Dial(ctx)
 	if err != nil {
 		return err
 	}
-	a := &simulated{conn: wire.NewConn(stream, wire.Pulse{LostAfter: 30 * time.Second})}
+	a := &simulated{conn: wire.NewConn(stream, wire.Pulse{LostAfter: 30 * time.Second}), exit: exit}
 	defer a.conn.Close()
 	a.conn.Send(wire.Message{Hello: &wire.Hello{Version: wire.Version, Node: name, Agent: proc.ID{Host: name}, Keeper: proc.ID{Host: name}}})
 	for stopped := false; ; {
@@ -84,6 +84,7 @@ var usage = job.Usage{CPU: new(0.012), Peak: new(int64(52 << 20)), Read: new(int
 type simulated struct {
 	conn   *wire.Conn
 	settle time.Duration
+	exit   int
 
 	mu   sync.Mutex
 	held []wire.Message
@@ -91,10 +92,10 @@ type simulated struct {
 
 // run frees the slot at once, and holds the result back for as long as the coordinator has asked.
 func (a *simulated) run(spec *wire.Spec) {
-	a.conn.Send(wire.Message{Freed: &wire.Freed{Key: spec.Key}})
+	a.conn.Send(wire.Message{Freed: &wire.Freed{Key: spec.Key, Failed: a.exit != 0}})
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.held = append(a.held, wire.Message{Result: &wire.Result{Key: spec.Key, Wall: 13 * time.Millisecond, Used: usage}}); len(a.held) == 1 {
+	if a.held = append(a.held, wire.Message{Result: &wire.Result{Key: spec.Key, Exit: a.exit, Wall: 13 * time.Millisecond, Used: usage}}); len(a.held) == 1 {
 		time.AfterFunc(a.settle, func() {
 			a.mu.Lock()
 			defer a.mu.Unlock()

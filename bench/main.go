@@ -65,10 +65,10 @@ func run() error {
 }
 
 func (b *bench) runParts() error {
-	order := strings.Fields("overhead fullness memory scale nodes exec check scripts sampling report files packs cluster")
+	order := strings.Fields("overhead fullness memory scale nodes failures exec check scripts sampling report files packs cluster")
 	parts := map[string]func() error{
-		"overhead": b.overhead, "fullness": b.fullness, "memory": b.memory, "scale": b.scale, "nodes": b.nodes, "exec": b.exec, "check": b.check,
-		"scripts": b.scripts, "sampling": b.sampling, "report": b.largeReport, "files": b.files, "packs": b.packs, "cluster": b.cluster,
+		"overhead": b.overhead, "fullness": b.fullness, "memory": b.memory, "scale": b.scale, "nodes": b.nodes, "failures": b.failures,
+		"exec": b.exec, "check": b.check, "scripts": b.scripts, "sampling": b.sampling, "report": b.largeReport, "files": b.files, "packs": b.packs, "cluster": b.cluster,
 	}
 	chosen := order
 	if *only != "" {

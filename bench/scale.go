@@ -25,7 +25,7 @@ func (b *bench) writeTasks(name string, count int) error {
 }
 
 // onCrowd has the real berth run so many tasks in dir on simulated agents. Its cost is the coordinator's alone.
-func (b *bench) onCrowd(dir string, nodes, tasks int) (cost, error) {
+func (b *bench) onCrowd(dir string, nodes, tasks, exit int) (cost, error) {
 	if err := errors.Join(b.writeTasks(dir+".txt", tasks), os.MkdirAll(filepath.Join(b.dir, "slurm"), 0o777)); err != nil {
 		return cost{}, err
 	}
@@ -43,8 +43,8 @@ func (b *bench) onCrowd(dir string, nodes, tasks int) (cost, error) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	left := make(chan error)
-	go func() { left <- errors.Join(b.crowd(ctx, dir, nodes), lock.Close()) }()
-	c, err := b.shell(fmt.Sprintf(`PATH=$PWD/slurm:$PATH NODES=%d SLURM_JOB_ID=1 BERTH_SCHEDULER=slurm %s berth run --listen 127.0.0.1 --dir %s %[3]s.txt`, nodes, weighed, dir))
+	go func() { left <- errors.Join(b.crowd(ctx, dir, nodes, exit), lock.Close()) }()
+	c, err := b.shell(fmt.Sprintf(`PATH=$PWD/slurm:$PATH NODES=%d SLURM_JOB_ID=1 BERTH_SCHEDULER=slurm %s berth run --listen 127.0.0.1 --dir %s %[3]s.txt || (($? == %d))`, nodes, weighed, dir, exit))
 	cancel()
 	return c, errors.Join(err, <-left)
 }
@@ -54,11 +54,11 @@ const million = 1_000_000
 // scale is a million tasks on a thousand nodes, and then their resume.
 func (b *bench) scale() error {
 	const nodes, leastRate, mostMemory = 1000, 30_000, 300 << 20
-	tenth, err := b.onCrowd("tenth", nodes, million/10)
+	tenth, err := b.onCrowd("tenth", nodes, million/10, 0)
 	if err != nil {
 		return err
 	}
-	whole, err := b.onCrowd("million", nodes, million)
+	whole, err := b.onCrowd("million", nodes, million, 0)
 	if err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func (b *bench) scale() error {
 func (b *bench) nodes() error {
 	var costs []cost
 	for _, nodes := range []int{1000, 10_000} {
-		c, err := b.onCrowd(fmt.Sprint("nodes-", nodes), nodes, 2*8*nodes)
+		c, err := b.onCrowd(fmt.Sprint("nodes-", nodes), nodes, 2*8*nodes, 0)
 		if err != nil {
 			return err
 		}
@@ -109,6 +109,20 @@ func (b *bench) nodes() error {
 	}
 	b.tenfold("nodes", costs[1].wall, costs[0].wall)
 	b.report("the coordinator's CPU and peak memory at 10,000", fmt.Sprintf("%.1f s, %s", costs[1].cpu.Seconds(), mib(costs[1].peak)), "", true)
+	return nil
+}
+
+// failures is a sweep with a mistake in every task, so that all the hardware comes under suspicion.
+func (b *bench) failures() error {
+	var costs []cost
+	for _, tasks := range []int{30_000, 300_000} {
+		c, err := b.onCrowd(fmt.Sprint("failures-", tasks), 100, tasks, 1)
+		if err != nil {
+			return err
+		}
+		costs = append(costs, c)
+	}
+	b.tenfold("tasks that all fail", costs[1].wall, costs[0].wall)
 	return nil
 }
 

@@ -33,7 +33,8 @@ type Triage struct {
 	records  map[Unit]*record
 	suspects map[Unit]*record
 	barred   map[Unit]bool
-	trials   map[int]bool // the tasks on trial, and whether they have started
+	trials   map[int]bool   // the tasks on trial, and whether they have started
+	streaks  map[int][]Unit // those whose streaks a task is in, as a mistake may fail a million
 }
 
 type record struct {
@@ -56,7 +57,7 @@ const longestPause = 10 * time.Second
 
 // NewTriage suspects a unit after limit failures in a row, or with 0 never.
 func NewTriage(p *Packer, limit int) *Triage {
-	return &Triage{packer: p, limit: limit, records: map[Unit]*record{}, suspects: map[Unit]*record{}, barred: map[Unit]bool{}, trials: map[int]bool{}}
+	return &Triage{packer: p, limit: limit, records: map[Unit]*record{}, suspects: map[Unit]*record{}, barred: map[Unit]bool{}, trials: map[int]bool{}, streaks: map[int][]Unit{}}
 }
 
 // Started notes an attempt.
@@ -92,20 +93,22 @@ func (t *Triage) Failed(task int, slot Slot, now time.Time) (aside []Unit) {
 		return aside
 	}
 	itsOwn := false // it has failed in two places, and the second is known to work
-	for u, r := range t.suspects {
-		if i := slices.Index(r.streak, task); i >= 0 {
+	for _, u := range slices.Clone(t.streaks[task]) {
+		if r := t.suspects[u]; r != nil {
 			if onTrial {
 				r.acquittals++
 			}
 			if t.records[units[0]].sound() {
+				i := slices.Index(r.streak, task)
 				r.streak, itsOwn = slices.Delete(r.streak, i, i+1), true
+				t.forget(task, u)
 			}
 			t.weigh(u)
 		}
 	}
 	for _, u := range units {
-		if r := t.records[u]; !itsOwn && !slices.Contains(r.streak[max(0, len(r.streak)-100):], task) {
-			r.streak, r.failures = append(r.streak, task), r.failures+1
+		if r := t.records[u]; !itsOwn && !slices.Contains(t.streaks[task], u) {
+			r.streak, t.streaks[task], r.failures = append(r.streak, task), append(t.streaks[task], u), r.failures+1
 			if t.weigh(u) {
 				r.pause = min(max(2*r.pause, time.Second), longestPause)
 				r.pausedUntil = now.Add(r.pause)
@@ -113,6 +116,12 @@ func (t *Triage) Failed(task int, slot Slot, now time.Time) (aside []Unit) {
 		}
 	}
 	return nil
+}
+
+func (t *Triage) forget(task int, u Unit) {
+	if t.streaks[task] = slices.DeleteFunc(t.streaks[task], func(other Unit) bool { return other == u }); len(t.streaks[task]) == 0 {
+		delete(t.streaks, task)
+	}
 }
 
 // weigh decides whether a unit is a suspect. That takes more once it has worked, and after each trial that has cleared it.
@@ -135,12 +144,15 @@ func (t *Triage) Succeeded(task int, slot Slot) (wronged []int) {
 	units := unitsOf(slot)
 	for _, u := range units {
 		if r := t.records[u]; !r.aside {
+			for _, failed := range r.streak {
+				t.forget(failed, u)
+			}
 			r.streak, r.successes, r.pause, r.lastChance = nil, r.successes+1, 0, nil
 			delete(t.suspects, u)
 		}
 	}
-	for u, r := range t.suspects {
-		if t.records[units[0]].sound() && slices.Contains(r.streak, task) {
+	for _, u := range t.streaks[task] {
+		if r := t.suspects[u]; r != nil && t.records[units[0]].sound() {
 			wronged, r.lastChance = append(wronged, r.streak...), map[int]bool{}
 			delete(t.suspects, u)
 		}
