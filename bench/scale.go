@@ -93,6 +93,15 @@ func (b *bench) scale() error {
 		b.report(c.what, fmt.Sprintf("%.2f s", took.Seconds()), fmt.Sprint("within ", c.limit), took <= c.limit)
 		b.report("its peak memory", mib(cost.peak), "under 300 MiB", cost.peak < mostMemory)
 	}
+	// No two of these have one shape, and each needs bash's grammar. The last is refused.
+	if _, err := b.shell(`{ tr 0-9 a-j <million.txt | sed 's/$/ >log/'; echo 'last &'; } >million-unlike.txt`); err != nil {
+		return err
+	}
+	unlike, err := b.shell(`berth run million-unlike.txt 2>&1 | grep -q ':1000001: '`)
+	if err != nil {
+		return err
+	}
+	b.report("checking as many that all differ in words, and need a shell", fmt.Sprintf("%.2f s", unlike.wall.Seconds()), "", true)
 	_, err = b.shell("rm -r tenth* million* first*")
 	return err
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"berth/internal/diag"
 	"berth/internal/gpu"
@@ -19,8 +18,9 @@ type Unwrapper func(shell.Call) (drop int, instead string, needs, advice []strin
 // vet refuses lines that cannot do what their author meant, and warns of doubtful ones.
 func (l *List) vet(parser *shell.Parser, launchers map[string]Unwrapper) error {
 	var warnedOfSetup, warnedOfPaste, warnedOfBlank, warnedOfGPU bool
+	var seen shell.Shapes
 	for i, t := range l.Tasks {
-		if i > 0 && t.Line == l.Tasks[i-1].Line {
+		if i > 0 && t.Line == l.Tasks[i-1].Line || seen.Repeats(t.Command) {
 			continue // the same line with other values
 		}
 		line, err := parser.Parse(t.Command)
@@ -59,9 +59,6 @@ func (l *List) vet(parser *shell.Parser, launchers map[string]Unwrapper) error {
 
 // chosenGPU returns an assignment that picks GPUs by number, or "".
 func chosenGPU(line string) string {
-	if !strings.Contains(line, "=") {
-		return ""
-	}
 	for _, name := range gpu.Variables {
 		if _, rest, ok := strings.Cut(line, name+"="); ok {
 			rest = strings.TrimLeft(rest, `"'`)
@@ -123,7 +120,7 @@ func pastedCharacter(line shell.Line) string {
 	for _, call := range line.Calls {
 		for _, word := range call {
 			switch unquoted := word.End-word.Start == len(word.Text); {
-			case !unquoted, utf8.RuneCountInString(word.Text) == len(word.Text):
+			case !unquoted:
 			case strings.HasPrefix(word.Text, "–") || strings.HasPrefix(word.Text, "—"):
 				return "a typographic dash"
 			case strings.ContainsAny(word.Text, "“”‘"):
