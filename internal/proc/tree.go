@@ -3,7 +3,6 @@ package proc
 import (
 	"bytes"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"sync"
@@ -23,10 +22,9 @@ func childLister() func(pid int) []int {
 	}
 	return func(pid int) []int {
 		var children []int
-		lists, _ := filepath.Glob("/proc/" + strconv.Itoa(pid) + "/task/*/children")
-		for _, list := range lists {
-			data, _ := os.ReadFile(list)
-			children = appendPIDs(children, data)
+		threads, _ := os.ReadDir("/proc/" + strconv.Itoa(pid) + "/task")
+		for _, thread := range threads {
+			children = appendPIDs(children, []byte(read(pid, "task/"+thread.Name()+"/children")))
 		}
 		return children
 	}
