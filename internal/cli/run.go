@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"time"
 
@@ -87,6 +88,9 @@ func (r *run) run(ctx context.Context) (err error) {
 	r.place.Claim.Source = ofElement(r.source.key(r.sweep.Dir), r.sweep.Allocation.Element)
 	if r.dryRun {
 		return r.plan(ctx)
+	}
+	if len(r.sweep.Allocation.Nodes) == 1 && len(r.sweep.Tasks.Tasks) < manyTasks {
+		runtime.GOMAXPROCS(1) // for one agent, waking a second thread costs more than its work
 	}
 	surviveBrokenPipes()
 	return r.execute(ctx)
