@@ -79,7 +79,7 @@ func (b *bench) scripts() error {
 			if err := errors.Join(b.writeScript("small.sh", s, s.size/10), b.writeScript("large.sh", s, s.size)); err != nil {
 				return err
 			}
-			line := "berth " + command + " --site none %s >out 2>&1 || (($? == 1))"
+			line := "berth " + command + " --site none %s >said 2>&1 || (($? == 1))"
 			costs, err := b.compare(min(*rounds, 3), fmt.Sprintf(line, "large.sh"), fmt.Sprintf(line, "small.sh"))
 			if err != nil {
 				return fmt.Errorf("%s: %w", name, err)

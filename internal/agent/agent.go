@@ -19,6 +19,7 @@ import (
 	"berth/internal/environ"
 	"berth/internal/output"
 	"berth/internal/proc"
+	"berth/internal/shell"
 	"berth/internal/softenv"
 	"berth/internal/stage"
 	"berth/internal/wire"
@@ -44,6 +45,7 @@ type agent struct {
 	node     *node
 	output   *output.Writer
 	programs *programs
+	bash     shell.Bash
 	ports    *ports
 	results  *results
 	mps      *mps   // or nil

@@ -15,6 +15,7 @@ import (
 	"berth/internal/output"
 	"berth/internal/probe"
 	"berth/internal/proc"
+	"berth/internal/shell"
 	"berth/internal/softenv"
 	"berth/internal/stage"
 	"berth/internal/wire"
@@ -56,6 +57,7 @@ func (a *agent) setUp(s *wire.Setup) (err error) {
 		return err
 	}
 	env := environ.Env(s.Env).Without(s.NodeVariables...).Without(softenv.PackVariable).With(environ.Current().Only(append(s.NodeVariables, probe.RootVariable)...)...)
+	a.bash = shell.New(env)
 	var found *probe.Node
 	ready := &wire.Ready{}
 	a.supervisor.Aside(func() { // nvidia-smi may be run

@@ -27,10 +27,11 @@ var devNull = sync.OnceValues(func() (*os.File, error) { return os.Open(os.DevNu
 // A process is a spec on its way to its result.
 type process struct {
 	*wire.Spec
-	result  *wire.Result
-	capture *capture
-	door    *net.UnixListener // a guest's, or nil
-	stalled chan struct{}     // takes the coordinator's word that it is to be stopped for that
+	fallback []string // what to run if Argv cannot be started, or nil
+	result   *wire.Result
+	capture  *capture
+	door     *net.UnixListener // a guest's, or nil
+	stalled  chan struct{}     // takes the coordinator's word that it is to be stopped for that
 
 	folder    *stage.Folder // or nil
 	dir       string        // where it starts, or ""
@@ -50,6 +51,9 @@ func (a *agent) gpus(p *process) []int {
 // run takes one process from its start to its result.
 func (a *agent) run(spec *wire.Spec) {
 	p := &process{Spec: spec, result: &wire.Result{Key: spec.Key}, capture: a.newCapture(spec), stalled: make(chan struct{}, 1)}
+	if p.Argv == nil {
+		p.Argv, p.fallback = a.bash.Argv(p.Line)
+	}
 	a.processes.Store(p.Key, p)
 	defer a.processes.Delete(p.Key)
 	err := a.openDoor(p)
@@ -216,8 +220,8 @@ func (a *agent) start(p *process, port int) (*proc.Family, error) {
 	}
 	family, err := try(p.Argv)
 	switch {
-	case err != nil && p.Fallback != nil:
-		return try(p.Fallback)
+	case err != nil && p.fallback != nil:
+		return try(p.fallback)
 	case errors.Is(err, syscall.ENOEXEC): // a script with no #!, which execvp gives to sh
 		return try(append([]string{"/bin/sh", command.Path}, p.Argv[1:]...))
 	}

@@ -74,6 +74,7 @@ it was stopped with work left.`,
 }
 
 func (r *run) run(ctx context.Context) (err error) {
+	relax := r.saveMemory()
 	if err := r.load(); err != nil {
 		return err
 	}
@@ -89,8 +90,10 @@ func (r *run) run(ctx context.Context) (err error) {
 	if r.dryRun {
 		return r.plan(ctx)
 	}
-	if len(r.sweep.Allocation.Nodes) == 1 && len(r.sweep.Tasks.Tasks) < manyTasks {
-		runtime.GOMAXPROCS(1) // for one agent, waking a second thread costs more than its work
+	if nodes := len(r.sweep.Allocation.Nodes); len(r.sweep.Tasks.Tasks) < max(manyTasks, nodes*tasksToANode) {
+		if relax(); nodes == 1 {
+			runtime.GOMAXPROCS(1) // for one agent, waking a second thread costs more than its work
+		}
 	}
 	surviveBrokenPipes()
 	return r.execute(ctx)
@@ -112,12 +115,8 @@ func (r *run) load() (err error) {
 		return err
 	}
 	r.source.Launchers, r.source.Stage = launchers, r.stage
-	relax := r.saveMemory()
 	if r.sweep.Tasks, err = task.Load(r.source.Source); err != nil {
 		return err
-	}
-	if len(r.sweep.Tasks.Tasks) < manyTasks {
-		relax()
 	}
 	for _, warning := range r.sweep.Tasks.Warnings {
 		r.Warn(warning)
@@ -128,8 +127,9 @@ func (r *run) load() (err error) {
 	return checkWritable(r.sweep.Tasks.OutputDir())
 }
 
-// With manyTasks, most of the heap is the tasks, and Go would by default let as much garbage gather again.
-const manyTasks = 100_000
+// With manyTasks, most of the heap is the tasks, and Go would by default let as much garbage gather again. A node takes as much
+// as tasksToANode.
+const manyTasks, tasksToANode = 100_000, 300
 
 // saveMemory has garbage collected sooner, unless the user has chosen when.
 func (r *run) saveMemory() (relax func()) {

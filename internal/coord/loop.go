@@ -104,7 +104,7 @@ func (s *sweep) start(place int, slot pack.Slot) {
 		Discard:    s.Discard,
 	}
 	if spec.Argv == nil {
-		spec.Argv, spec.Fallback = s.bash.Argv(t.Command)
+		spec.Line = t.Command
 	}
 	gpus, cpus := n.Describe(slot.Slot)
 	needs := s.needs(place)

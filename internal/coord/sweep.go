@@ -13,7 +13,6 @@ import (
 	"berth/internal/journal"
 	"berth/internal/output"
 	"berth/internal/pack"
-	"berth/internal/shell"
 	"berth/internal/stage"
 	"berth/internal/task"
 	"berth/internal/wire"
@@ -63,7 +62,6 @@ type sweep struct {
 	packer *pack.Packer
 	triage *pack.Triage
 	vetter *stage.Vetter // or nil
-	bash   shell.Bash
 
 	ids         []int // by place in the list
 	defaultGPUs job.GPUs
@@ -145,7 +143,7 @@ func newSweep(sw Sweep, tenure *Tenure) *sweep {
 	sw.Allocation = &allocation
 	packer := pack.New(sw.Jobs)
 	return &sweep{
-		Sweep: sw, tenure: tenure, packer: packer, triage: pack.NewTriage(packer, sw.Suspect), bash: shell.New(allocation.Env), began: time.Now(),
+		Sweep: sw, tenure: tenure, packer: packer, triage: pack.NewTriage(packer, sw.Suspect), began: time.Now(),
 		ids: tenure.State.Identify(sw.Tasks.Commands()), histories: make([]history, len(sw.Tasks.Tasks)),
 		nodeOf: map[*Agent]*node{}, attempts: map[output.Key]*attempt{}, warned: map[string]bool{},
 	}

@@ -22,7 +22,7 @@ import (
 )
 
 // Version changes with the messages, so that a different berth on some node is noticed.
-const Version = 7
+const Version = 8
 
 // ClearingBeat is the time between an agent's words that it is clearing up.
 const ClearingBeat = time.Second
@@ -129,7 +129,7 @@ type Ready struct {
 type Spec struct {
 	Key        output.Key
 	Argv       []string
-	Fallback   []string // what to run if Argv cannot be started, or nil
+	Line       string   // of bash, if there is no Argv
 	Env        []string // entries that Setup.Env does not have
 	Slot       Slot
 	Timeout    time.Duration  // or 0
