@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
@@ -53,6 +54,7 @@ func (f *Fleet) startRemote(ctx context.Context, argv []string) (err error) {
 		return diag.Errorf("cannot save the run's key: %w", err).Hint("choose another folder with --dir")
 	}
 	go f.listener.Serve(f.admit)
+	debug.SetMaxThreads(10_000 + len(f.Allocation.Nodes)) // Go's own limit, and one to wait for each launcher
 	for _, l := range f.Allocation.Launcher(append(argv, "--ticket="+ticket)) {
 		if err := f.launch(l, nil); err != nil {
 			return err
