@@ -14,6 +14,12 @@ version_of() {
 	"$GO" version -m "$1" | awk '$1 == "mod" { v = $3; gsub(/\+/, "-", v); print sub(/^v/, "", v) ? v : "unknown" }'
 }
 
+# manual lists its files. In a clone that leaves out whatever trying the examples has made.
+manual() {
+	local files=(README.md LICENSE docs examples)
+	git ls-files -z --error-unmatch "${files[@]}" 2>/dev/null || find "${files[@]}" \( -name berth-runs -o -name __pycache__ \) -prune -o ! -type d -print0
+}
+
 # lay_out ROOT puts everything else beside ROOT/bin/berth.
 lay_out() {
 	local share=$1/share version
@@ -21,7 +27,7 @@ lay_out() {
 	"$GO" run -trimpath ./packaging/pages "$share" "$version" "$SOURCE_DATE_EPOCH"
 	install -Dm644 packaging/modulefile "$share/modulefiles/berth/$version"
 	mkdir -p "$share/doc/berth"
-	tar -c --exclude={berth-runs,__pycache__} README.md LICENSE docs examples | tar -x --no-same-owner -C "$share/doc/berth"
+	manual | tar -c --null -T - | tar -x --no-same-owner -C "$share/doc/berth"
 	notices >"$share/doc/berth/NOTICES"
 	chmod -R u=rwX,go=rX,a-s "$1"
 }

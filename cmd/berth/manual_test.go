@@ -23,7 +23,7 @@ type example struct {
 }
 
 var (
-	inBlock = regexp.MustCompile(`^    (?:\$ (.*)|((?:\w+ (?:\S+ )*?)?\$?\(?berth [a-z-]+(?: .*)?))$`)
+	inBlock = regexp.MustCompile(`^    (?:\$ (.*)|((?:\w\S* (?:\S+ )*?)?\$?\(?berth [a-z-]+(?: .*)?))$`)
 	inTable = regexp.MustCompile("`((?:srun )?berth [^`]*)`")
 	// elsewhere are the examples that need a cluster, software, a person or a host that is not here. Only their flags are checked.
 	elsewhere = regexp.MustCompile(`^(srun|mpirun|torchrun) |--(conda|module|layer|container|env-pack|hosts|topology) |berth (env|shell|connect|site init|completion [zf])|` +

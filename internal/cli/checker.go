@@ -5,18 +5,15 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"berth/internal/check"
-	"berth/internal/diag"
 	"berth/internal/dialect"
 	"berth/internal/dialect/berth"
 	"berth/internal/dialect/lsf"
 	"berth/internal/dialect/pbs"
 	"berth/internal/dialect/slurm"
 	"berth/internal/sched"
-	"berth/internal/script"
 	"berth/internal/site"
 )
 
@@ -102,40 +99,4 @@ func (a *app) installation(ctx context.Context, d *dialect.Dialect, withLimits b
 		}
 	}
 	return found
-}
-
-// explain prints a rule's page, with what berth says of its example.
-func (c *checking) explain(id string) error {
-	if id == "all" {
-		var rows [][]string
-		for _, r := range check.Rules() {
-			rows = append(rows, []string{r.ID, r.Summary})
-		}
-		return c.Table(rows)
-	}
-	rule := check.Explain(id)
-	if rule == nil {
-		return diag.Errorf("there is no rule %q", id).Hint("%s", check.RuleHint(id)).Hint("a site's own rules are in berth site show --toml")
-	}
-	if c.json {
-		return c.JSON(map[string]string{"rule": rule.ID, "summary": rule.Summary, "text": rule.Text, "example": rule.Example})
-	}
-	var page strings.Builder
-	fmt.Fprintf(&page, "%s: %s\n\n%s\n", rule.ID, rule.Summary, rule.Text)
-	if rule.Example != "" {
-		var profile *site.Profile
-		command := "berth check job.sh"
-		if rule.Site != "" {
-			profile, _ = site.Library{}.Load(rule.Site) // it comes with berth
-			command += " --site " + rule.Site
-		}
-		r := checkerFor(profile).Check(script.New("job.sh", rule.Example+"\n"))
-		r.Findings, r.Job, r.Price = slices.DeleteFunc(r.Findings, func(f *diag.Finding) bool { return f.Rule != id }), nil, nil
-		var shown strings.Builder
-		fmt.Fprintf(&shown, "$ cat job.sh\n%s\n$ %s\n", strings.NewReplacer("\r", "^M", script.ByteOrderMark, "<BOM>").Replace(rule.Example), command)
-		_ = c.Verdict(&shown, r) // a builder takes everything
-		fmt.Fprintf(&page, "\n    %s\n", strings.ReplaceAll(strings.TrimSpace(shown.String()), "\n", "\n    "))
-	}
-	_, err := c.Out.WriteString(page.String())
-	return err
 }

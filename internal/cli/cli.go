@@ -119,3 +119,11 @@ func helpOrUnknown(cmd *cobra.Command, args []string) error {
 	}
 	return err.Hint("%s --help lists the commands", cmd.CommandPath())
 }
+
+func workingDir() (string, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return "", fmt.Errorf("cannot tell which folder this is: %w", diag.Cause(err))
+	}
+	return dir, nil
+}

@@ -78,8 +78,8 @@ func (c *coordinator) prepare(ctx context.Context, line string) (profile *site.P
 	if err != nil {
 		return nil, err
 	}
-	if c.fleet.Dir, err = os.Getwd(); err != nil {
-		return nil, fmt.Errorf("cannot tell which folder this is: %w", diag.Cause(err))
+	if c.fleet.Dir, err = workingDir(); err != nil {
+		return nil, err
 	}
 	c.fleet.Allocation, c.fleet.AgentCommand = alloc, []string{self(), "agent"}
 	c.place.Claim = journal.Claim{Time: time.Now(), Process: proc.Identify(os.Getpid()), Scheduler: alloc.Scheduler, Job: alloc.JobID, Restart: alloc.Restart, Queue: cmp.Or(alloc.RunsIn, alloc.Queue), Array: alloc.ArrayID, Element: alloc.Element}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -117,8 +116,8 @@ func (o *ordering) open(ctx context.Context, a *app) (err error) {
 	if o.flags, err = berth.ReadFlags(o.given); err != nil {
 		return err
 	}
-	if o.dir, err = os.Getwd(); err != nil {
-		return fmt.Errorf("cannot tell which folder this is: %w", diag.Cause(err))
+	if o.dir, err = workingDir(); err != nil {
+		return err
 	}
 	if o.desk, err = a.openDesk(); err != nil {
 		return err

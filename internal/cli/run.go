@@ -91,7 +91,7 @@ func (r *run) run(ctx context.Context) (err error) {
 		return r.plan(ctx)
 	}
 	if nodes := len(r.sweep.Allocation.Nodes); len(r.sweep.Tasks.Tasks) < max(manyTasks, nodes*tasksToANode) {
-		if relax(); nodes == 1 {
+		if relax(); nodes == 1 && !r.env.Has("GOMAXPROCS") {
 			runtime.GOMAXPROCS(1) // for one agent, waking a second thread costs more than its work
 		}
 	}

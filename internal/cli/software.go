@@ -4,15 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 
-	"berth/internal/diag"
 	"berth/internal/job"
 	"berth/internal/proc"
 	"berth/internal/sched"
@@ -154,9 +151,9 @@ func (a *app) container(p *site.Profile) (*softenv.Container, error) {
 	if trouble != nil {
 		return nil, trouble
 	}
-	dir, err := os.Getwd()
+	dir, err := workingDir()
 	if err != nil {
-		return nil, fmt.Errorf("cannot tell which folder this is: %w", diag.Cause(err))
+		return nil, err
 	}
 	c.Folders, c.Places = []string{dir}, scratchPlaces(p)
 	return c, nil

@@ -161,10 +161,7 @@ func detail(s job.Status, tasks *journal.Totals) string {
 		said = append(said, "expected to start at "+clock(s.Start))
 	}
 	if tasks != nil {
-		said = append(said, fmt.Sprintf("%d of %d tasks succeeded", tasks.Succeeded, tasks.Tasks))
-		if tasks.Failed > 0 {
-			said[len(said)-1] += fmt.Sprintf(", %d failed", tasks.Failed)
-		}
+		said = append(said, tasks.Tell("", ""))
 	}
 	return strings.Join(said, "; ")
 }

@@ -242,28 +242,14 @@ func (f *Fleet) post(e Event) {
 	}
 }
 
-// LastWords is [Fleet.Heed] for what the agents have said as they left, such as their last samples. It follows [Fleet.Close].
-func (f *Fleet) LastWords() (events []journal.Event) {
-	f.mu.Lock()
-	late := f.late
-	f.late = nil
-	f.mu.Unlock()
-	for range len(f.Events) {
-		late = append(late, <-f.Events)
-	}
-	for _, e := range late {
-		for _, m := range e.Messages {
-			events = append(events, f.Heed(e.Node, m)...)
-		}
-	}
-	return events
-}
-
 // admit serves one authenticated connection to its end.
 func (f *Fleet) admit(stream io.ReadWriteCloser) {
 	a := &Agent{conn: wire.NewConn(stream, f.Pulse)}
 	defer a.conn.Close()
 	batch, err := a.conn.Receive()
+	if errors.Is(err, wire.ErrGarbled) { // and yet it has the run's key
+		f.Warn("an agent cannot be understood; is berth the same version on every node?")
+	}
 	if err != nil || batch[0].Hello == nil {
 		return // an agent that reached us twice drops one connection
 	}

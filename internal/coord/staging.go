@@ -13,36 +13,6 @@ import (
 	"berth/internal/wire"
 )
 
-// Ask puts a question to each of the agents. One that is lost gives no answer. What else has happened meanwhile is returned as
-// the backlog.
-func (f *Fleet) Ask(ctx context.Context, agents []*Agent, question func(*Agent) wire.Ask) (answers map[*Agent]*wire.Answer, backlog []Event, err error) {
-	answers, waiting := map[*Agent]*wire.Answer{}, map[*Agent]bool{}
-	for _, a := range agents {
-		if !f.left[a] {
-			waiting[a] = true
-			a.Send(wire.Message{Ask: new(question(a))})
-		}
-	}
-	for len(waiting) > 0 {
-		select {
-		case <-ctx.Done():
-			return nil, nil, context.Cause(ctx)
-		case e := <-f.Events:
-			e.Messages = slices.DeleteFunc(e.Messages, func(m wire.Message) bool {
-				if m.Answer != nil {
-					answers[e.Agent] = m.Answer
-				}
-				f.noteCopying(e.Node, m.Copying)
-				return m.Answer != nil || m.Copying != ""
-			})
-			if backlog = append(backlog, e); answers[e.Agent] != nil || e.Gone != nil || e.Quiet {
-				delete(waiting, e.Agent)
-			}
-		}
-	}
-	return answers, backlog, nil
-}
-
 // StageIn has the agents make the software ready and copy the common inputs. It returns the trouble of each that cannot, or that then lacks room for largest,
 // the most that one process needs.
 func (f *Fleet) StageIn(ctx context.Context, agents []*Agent, largest int64) (troubles map[*Agent]error, backlog []Event, err error) {
@@ -70,18 +40,8 @@ func (f *Fleet) noteCopying(node, note string) {
 	}
 }
 
-// Heed passes on what an agent says that is the same under any policy, and returns the journal's record of it if it has one.
-func (f *Fleet) Heed(node string, m wire.Message) []journal.Event {
-	if f.noteCopying(node, m.Copying); m.Warning != "" {
-		f.Warn(node + ": " + m.Warning)
-	}
-	if m.Sample != nil {
-		return []journal.Event{{Kind: journal.Sample, Node: node, Wall: m.Sample.Over.Round(time.Millisecond).Seconds(), Usage: m.Sample.Used}}
-	}
-	s := m.Saved
-	if s == nil {
-		return nil
-	}
+// noteSaved warns of what has gone amiss in staging out, and returns the journal's record of it.
+func (f *Fleet) noteSaved(s *wire.Saved) []journal.Event {
 	remark := func(kind string, most int, due bool, format string, args ...any) {
 		if due && f.remarks[kind] < most {
 			f.remarks[kind]++

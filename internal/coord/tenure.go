@@ -28,9 +28,6 @@ type JobJudge func(journal.Claim) proc.Life
 // lookEvery is how often a coordinator looks whether its run has been taken over.
 const lookEvery = time.Second
 
-// mostTails is plenty for a summary. The last lines of a million failed tasks would take 600 MB.
-const mostTails = 10_000
-
 // Take claims the next epoch of the place's run, which it creates if need be. commands are any that the run is likely to have had.
 func (p Place) Take(judge JobJudge, commands []string) (*Tenure, error) {
 	t := &Tenure{}
@@ -64,7 +61,7 @@ func (t *Tenure) claim(p Place, judge JobJudge, commands []string) error {
 	if err != nil {
 		return unwritable(t.Folder, err)
 	}
-	reader := &journal.Reader{Folder: t.Folder, Commands: commands, State: journal.State{MostTails: mostTails}}
+	reader := &journal.Reader{Folder: t.Folder, Commands: commands}
 	if err := reader.Read(); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 
@@ -60,8 +61,8 @@ type State struct {
 	Agents []proc.ID         // its agents and their keepers
 	Inputs map[string]string // digests by path
 
-	// MostTails, unless it is 0, is the most tasks whose last lines are kept at once.
-	MostTails int
+	// AllTails keeps the last lines of every task, and not only of the first thousands. Those of a million would take 600 MB.
+	AllTails bool
 
 	tasks  []entry // by id, from 1
 	tails  map[int]string
@@ -89,6 +90,7 @@ func (s *State) Apply(e *Event) error {
 	case Drop:
 		if t != nil {
 			t.inRun = false
+			s.setTail(e.Task, "")
 		}
 	case Input:
 		if s.Inputs == nil {
@@ -157,12 +159,19 @@ func (s *State) text(w word) string {
 	return s.words[w-1]
 }
 
+const mostTails = 10_000
+
 func (s *State) setTail(id int, tail string) {
-	if delete(s.tails, id); tail != "" && (s.MostTails == 0 || len(s.tails) < s.MostTails) {
-		if s.tails == nil {
-			s.tails = map[int]string{}
+	if delete(s.tails, id); tail == "" {
+		return
+	}
+	if s.tails == nil {
+		s.tails = map[int]string{}
+	}
+	if s.tails[id] = tail; len(s.tails) > mostTails && !s.AllTails {
+		for _, late := range slices.Sorted(maps.Keys(s.tails))[mostTails/2:] {
+			delete(s.tails, late)
 		}
-		s.tails[id] = tail
 	}
 }
 
@@ -226,6 +235,18 @@ func (t *Totals) Add(state TaskState) {
 	default:
 		t.NotRun++
 	}
+}
+
+// Tell words the totals. how follows "succeeded", and rest is what to call the tasks that have not ended, or "" to leave them out.
+func (t Totals) Tell(how, rest string) string {
+	line := fmt.Sprintf("%d of %s succeeded%s", t.Succeeded, diag.Count(t.Tasks, "task"), how)
+	if t.Failed > 0 {
+		line += fmt.Sprintf(", %d failed", t.Failed)
+	}
+	if t.NotRun > 0 && rest != "" {
+		line += fmt.Sprintf(", %d %s", t.NotRun, rest)
+	}
+	return line
 }
 
 // Totals counts the tasks that are in the run.

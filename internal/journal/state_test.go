@@ -92,3 +92,26 @@ func TestAnIDBelongsToACommandAndItsPlaceAmongIdenticalOnes(t *testing.T) {
 		}
 	})
 }
+
+func TestTheLastLinesOfTheFirstTasksInTheRunAreKept(t *testing.T) {
+	const many = 30_000
+	var s journal.State
+	apply := func(kind journal.Kind, from, to int) {
+		for id := from; id <= to; id++ {
+			if err := s.Apply(&journal.Event{Kind: kind, Task: id, Attempt: 1, State: journal.Failed, Tail: "oh"}); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	apply(journal.Define, 1, 2*many)
+	apply(journal.Finish, 2, many)
+	apply(journal.Finish, 1, 1)
+	if s.Task(1).Tail != "oh" || s.Task(2).Tail != "oh" || s.Task(many/2).Tail != "" {
+		t.Errorf("%+v, %+v, %+v", s.Task(1), s.Task(2), s.Task(many/2))
+	}
+	apply(journal.Drop, 1, many)
+	apply(journal.Finish, many+1, 2*many)
+	if s.Task(many+1).Tail != "oh" {
+		t.Error("tasks that have left the run keep others' lines out")
+	}
+}

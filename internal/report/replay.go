@@ -50,7 +50,7 @@ type laneKey struct {
 
 func (p *replay) read(run Run, several bool) error {
 	p.tasks, p.running = map[int]*Task{}, map[int]*Attempt{}
-	reader := &journal.Reader{Folder: run.Folder}
+	reader := &journal.Reader{Folder: run.Folder, State: journal.State{AllTails: true}}
 	last, _ := run.Folder.LastEpoch() // or reading says why not
 	for epoch := last; epoch > 0 && run.Counts != nil && reader.Until == 0; epoch-- {
 		if claim, _ := run.Folder.ReadClaim(epoch); run.Counts(claim) {

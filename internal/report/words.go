@@ -49,14 +49,7 @@ type Fact struct {
 func (r *Report) Outcome() string {
 	parts := []string{r.State}
 	if t := r.Totals; t != nil {
-		tally := fmt.Sprintf("%d of %s succeeded", t.Succeeded, diag.Count(t.Tasks, "task"))
-		if t.Failed > 0 {
-			tally += fmt.Sprintf(", %d failed", t.Failed)
-		}
-		if t.NotRun > 0 {
-			tally += fmt.Sprintf(", %d not finished", t.NotRun)
-		}
-		parts = append(parts, tally)
+		parts = append(parts, t.Tell("", "not finished"))
 	}
 	if r.Reason != nil {
 		parts = append(parts, *r.Reason)

@@ -21,7 +21,7 @@ func (l *List) vet(parser *shell.Parser, launchers map[string]Unwrapper) error {
 	var seen shell.Shapes
 	for i, t := range l.Tasks {
 		if i > 0 && t.Line == l.Tasks[i-1].Line || seen.Repeats(t.Command) {
-			continue // the same line with other values
+			continue // an earlier line, with other values or numbers
 		}
 		line, err := parser.Parse(t.Command)
 		if err != nil {

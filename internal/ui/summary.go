@@ -53,14 +53,7 @@ func Tally(o coord.Outcome) string {
 	case all:
 		return fmt.Sprintf("%s succeeded in %s", diag.Count(totals.Tasks, "task"), elapsed)
 	}
-	line := fmt.Sprintf("%d of %s succeeded in %s", totals.Succeeded, diag.Count(totals.Tasks, "task"), elapsed)
-	if totals.Failed > 0 {
-		line += fmt.Sprintf(", %d failed", totals.Failed)
-	}
-	if totals.NotRun > 0 {
-		line += fmt.Sprintf(", %d not run or unfinished", totals.NotRun)
-	}
-	return line
+	return totals.Tell(" in "+elapsed, "not run or unfinished")
 }
 
 func (c *Console) failure(id int, t journal.Task) {

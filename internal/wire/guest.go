@@ -40,7 +40,7 @@ type Welcome struct {
 type Report struct {
 	Up      *Up
 	Failing bool // as in a [Message]
-	Result  *Result
+	Result  *Result // without Used, whose zeros gob would lose
 	Account proc.Account // with that
 }
 

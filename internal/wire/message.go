@@ -29,7 +29,7 @@ const ClearingBeat = time.Second
 
 // Message has exactly one field set.
 type Message struct {
-	// Hello stays first, and Version and Node first in it, for a berth of another version to read.
+	// Hello stays first, and as it is, for a berth of another version to read.
 	Hello *Hello
 
 	// From the coordinator.
