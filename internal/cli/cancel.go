@@ -21,7 +21,7 @@ func (a *app) cancelCommand() *cobra.Command {
 A running job gets SIGTERM, and some seconds to save its work. One that has already ended is left as it is.`,
 		RunE: func(cmd *cobra.Command, ids []string) error {
 			if len(ids) == 0 {
-				return diag.Errorf("there is no job to cancel").Hint("name it by its id; berth status lists them")
+				return diag.Errorf("berth cancel needs to be told which job").Hint("name it by its id; berth status lists them")
 			}
 			d, err := a.openDesk()
 			if err != nil {

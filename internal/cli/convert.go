@@ -43,7 +43,7 @@ Converts the directives, and the variables, host lists and launchers of the comm
 standard error. Exits 1 if something needs a person, which is also marked in the script.`,
 		RunE: func(_ *cobra.Command, files []string) error {
 			if len(files) != 1 {
-				return diag.Errorf("berth convert takes one script, and was given %d", len(files)).Hint("name a file, or - for standard input")
+				return diag.Errorf("berth convert takes one script, and was given %d", len(files)).Hint("name a file, or - for standard input, and the target with --to or --site")
 			}
 			return c.run(files[0])
 		},
@@ -116,7 +116,7 @@ func (c *converting) run(name string) error {
 func (c *converting) target() (place submit.Place, err error) {
 	to := dialectNamed(c.to)
 	if to == nil && c.to != "" {
-		return place, diag.Errorf("--to: there is no dialect %q", c.to).Hint("the dialects are slurm, pbs, lsf and berth")
+		return place, diag.Errorf("--to: there is no dialect %q", c.to).Hint("the dialects are slurm, pbs, lsf and berth; for a cluster, use --site")
 	}
 	var profile *site.Profile
 	if c.site != "" || to == nil {

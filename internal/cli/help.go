@@ -23,6 +23,7 @@ func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 // kin are flags of different commands that people reach for in each other's place.
 var kin = [][]string{
 	{"retries", "restarts"},
+	{"ranks-per-node", "nproc-per-node", "nproc_per_node", "ntasks-per-node"},
 	{"gpus-per-task", "gpus-per-rank", "gpus"},
 	{"cpus-per-task", "cpus-per-rank", "cpus"},
 	{"time", "time-limit", "timeout"},
@@ -34,6 +35,9 @@ func suggestFlag(cmd *cobra.Command, err error) error {
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() == "" {
 		if meant := flagsLike(cmd, unknown.GetSpecifiedName()); meant != nil {
 			explained = explained.Hint("did you mean --%s?", strings.Join(meant, " or --"))
+		}
+		if name := unknown.GetSpecifiedName(); (cmd.Name() == "run" || cmd.Name() == "launch") && slices.Contains([]string{"gpus", "cpus", "mem", "nodes", "time", "queue", "account"}, name) {
+			explained = explained.Hint("to ask for a job, write: berth submit --%s ... -- %s ...", name, cmd.CommandPath())
 		}
 	}
 	return explained.Hint("%s --help lists the options", cmd.CommandPath())

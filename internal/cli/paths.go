@@ -1,7 +1,12 @@
 package cli
 
 import (
+	"bytes"
 	"os"
+	"path/filepath"
+	"strings"
+
+	"berth/internal/diag"
 
 	"golang.org/x/sys/unix"
 )
@@ -24,6 +29,23 @@ func (a *app) streamAt(path string) *os.File {
 		if open, _ := stream.Stat(); os.SameFile(named, open) {
 			return stream
 		}
+	}
+	return nil
+}
+
+// spareOtherKinds refuses to have a file replaced that neither its name nor its start shows to be of the new content's kind.
+func spareOtherKinds(path, suffix string, content []byte) error {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || strings.HasPrefix(strings.ToLower(filepath.Ext(path)), suffix) {
+		return nil
+	}
+	old, err := os.Open(path)
+	if err != nil {
+		return nil // writing will say why, if it matters
+	}
+	defer old.Close()
+	start := make([]byte, 10)
+	if n, _ := old.Read(start); !bytes.HasPrefix(content, start[:n]) {
+		return diag.Errorf("%s holds something else, and is left as it is", path).Hint("name another file, or remove that one")
 	}
 	return nil
 }

@@ -50,10 +50,10 @@ argument it takes the latest job, or the newest run that was started by hand sin
 			if !several {
 				rows = func(w io.Writer) error { return report.WriteCSV(w, reports[0]) }
 			}
-			if err := a.saveReport(html, func(w io.Writer) error { return page.Write(w, reports[0]) }); err != nil {
+			if err := a.saveReport(html, ".htm", func(w io.Writer) error { return page.Write(w, reports[0]) }); err != nil {
 				return err
 			}
-			if err := a.saveReport(csv, rows); err != nil {
+			if err := a.saveReport(csv, ".csv", rows); err != nil {
 				return err
 			}
 			switch {
@@ -79,7 +79,7 @@ argument it takes the latest job, or the newest run that was started by hand sin
 
 var partOfRun = lazy.Regexp(`^(journal|claim)-\d+\.jsonl?$`)
 
-func (a *app) saveReport(path string, write func(io.Writer) error) error {
+func (a *app) saveReport(path, suffix string, write func(io.Writer) error) error {
 	switch stream := a.streamAt(path); {
 	case path == "":
 		return nil
@@ -92,6 +92,9 @@ func (a *app) saveReport(path string, write func(io.Writer) error) error {
 	}
 	var text bytes.Buffer
 	err := write(&text)
+	if refusal := spareOtherKinds(path, suffix, text.Bytes()); err == nil && refusal != nil {
+		return refusal
+	}
 	if info, _ := os.Stat(path); err == nil && info != nil && info.Mode().IsRegular() {
 		err = atomic.Replace(path, text.Bytes())
 	} else if err == nil {

@@ -73,7 +73,7 @@ With no JOB it shows those that berth has submitted here and that have not ended
 			case err != nil:
 				return err
 			case targets == nil && !a.json:
-				a.Say("berth has submitted no job to %s from this home folder", d.backend.Name())
+				a.Say("berth has submitted no job from this home folder (scheduler: %s)", d.backend.Name())
 				return nil
 			case watch:
 				_, err = d.follow(cmd.Context(), targets, defaultPatience, func(reports []*ledger.Report) error { return b.show(reports, true) })

@@ -94,8 +94,12 @@ func (a *app) readWork(args []string, dash int) (w submit.Work, err error) {
 	case len(args) > 1:
 		w.Argv = args[1:]
 	}
-	if w.Script, err = a.readScript(args[0]); err != nil {
-		return w, diag.Errorf("%s: %w", args[0], err).Hint("for a command, write: berth submit -- %s", shell.Join(args))
+	name := args[0]
+	if w.Script, err = a.readScript(name); err != nil {
+		if name == "run" || name == "launch" {
+			args = append([]string{"berth"}, args...)
+		}
+		return w, diag.Errorf("%s: %w", name, err).Hint("for a command, put -- before it, as in: berth submit --time 1h -- %s", shell.Join(args))
 	}
 	return w, nil
 }
@@ -103,6 +107,9 @@ func (a *app) readWork(args []string, dash int) (w submit.Work, err error) {
 // pack makes the job that the work and the flags ask for.
 func (o *ordering) pack(ctx context.Context, w submit.Work) (*parcel, error) {
 	if w.Script == nil {
+		if err := o.vetCommand(w.Argv); err != nil {
+			return nil, err
+		}
 		return o.packPortable(ctx, job.Request{}, w)
 	}
 	has := func(d *dialect.Dialect) bool { return dialect.LinesOf(w.Script, d) != nil }

@@ -67,6 +67,9 @@ func (a *app) writeSVG(name string, picture ui.Picture) error {
 		_, err := stream.WriteString(picture.SVG())
 		return err
 	}
+	if err := spareOtherKinds(name, ".svg", []byte(picture.SVG())); err != nil {
+		return err
+	}
 	if err := os.WriteFile(name, []byte(picture.SVG()), 0o666); err != nil {
 		return fmt.Errorf("cannot write %s: %w", name, diag.Cause(err))
 	}

@@ -40,7 +40,7 @@ With no JOB it waits for the latest. Exits with the code of the first that did n
 			}
 			if len(ids) == 0 {
 				if targets = []ledger.Target{{Record: d.latest(), Index: job.NoIndex}}; targets[0].Record == nil {
-					return diag.Errorf("berth has submitted no job to %s from this home folder", d.backend.Name()).Hint("name a job by its id")
+					return diag.Errorf("berth has submitted no job from this home folder (scheduler: %s)", d.backend.Name()).Hint("name a job by its id")
 				}
 			}
 			return d.wait(cmd.Context(), targets, patience, a.json, told)

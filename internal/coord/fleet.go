@@ -78,6 +78,7 @@ type Fleet struct {
 	await    []proc.ID
 	listener *wire.Listener
 	closed   chan struct{}
+	garbled  atomic.Bool  // a caller with the key could not be understood
 	clearing atomic.Int64 // when an agent last said that it was
 
 	began, runBegan, lastCall, sought time.Time
@@ -179,6 +180,9 @@ func (f *Fleet) Assemble(ctx context.Context) (agents []*Agent, backlog []Event,
 			}
 		}
 	}
+	if len(agents) < len(order) && f.garbled.Load() {
+		f.Warn("an agent could not be understood; berth must be the same version on every node")
+	}
 	if len(agents) == 0 {
 		hint := "the lines above say why"
 		if len(waiting) == len(order) {
@@ -247,8 +251,8 @@ func (f *Fleet) admit(stream io.ReadWriteCloser) {
 	a := &Agent{conn: wire.NewConn(stream, f.Pulse)}
 	defer a.conn.Close()
 	batch, err := a.conn.Receive()
-	if errors.Is(err, wire.ErrGarbled) { // and yet it has the run's key
-		f.Warn("an agent cannot be understood; is berth the same version on every node?")
+	if errors.Is(err, wire.ErrGarbled) {
+		f.garbled.Store(true)
 	}
 	if err != nil || batch[0].Hello == nil {
 		return // an agent that reached us twice drops one connection

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"berth/internal/coord"
+	"berth/internal/framework"
 	"berth/internal/lazy"
 )
 
@@ -128,6 +129,8 @@ func (s *start) failMember(m *member, code int, reason string, w weight) {
 		}
 	case strings.HasSuffix(program, ".py") && !strings.Contains(program, " "):
 		f.Hint = "write python before the script"
+	case slices.Contains(framework.Names(), program):
+		f.Hint = "to name the framework, write --for " + program
 	case strings.ContainsAny(program, " ="):
 		f.Hint = "no shell reads the command; leave out the quotes, or start it with env or bash -c"
 	}

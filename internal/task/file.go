@@ -42,7 +42,7 @@ func (l *List) loadFile(src Source) (err error) {
 
 func (l *List) readLines(r *text.Reader, first job.Needs) error {
 	l.file = r.Name()
-	needs := &first
+	needs, isScript := &first, false
 	for {
 		at := r.Line() + 1
 		line, err := readContinued(r)
@@ -62,6 +62,10 @@ func (l *List) readLines(r *text.Reader, first job.Needs) error {
 		case line[0] == '#':
 			if looksLikeDirective(line) {
 				l.Warnings = append(l.Warnings, fmt.Sprintf("%s:%d: this is a comment; to set what tasks need, start it with #BERTH", l.file, at))
+			}
+			if word, _, _ := strings.Cut(line, " "); !isScript && (word == "#SBATCH" || word == "#PBS" || word == "#BSUB") {
+				isScript = true
+				l.Warnings = append(l.Warnings, fmt.Sprintf("%s:%d: %s is for a batch script, which berth submit takes; berth run makes a task of each line", l.file, at, word))
 			}
 		case len(l.Tasks) == MaxTasks:
 			return fmt.Errorf("%s:%d: %w", l.file, at, errTooMany)

@@ -82,7 +82,8 @@ func endsInStrayBlank(line string) bool {
 
 func notACommand(cause error) error {
 	return diag.Errorf("the line is not a whole bash command: %w", cause).
-		Hint("each line is one task; put a command of several lines in a script, or end its lines with \\")
+		Hint("each line is one task; put a command of several lines in a script, or end its lines with \\").
+		Hint("if the file is itself the program, put -- before its name")
 }
 
 // refuseLaunchers returns an error that shows command without its launcher, if it has one.

@@ -15,7 +15,8 @@ import (
 func ManPage(cmd *cobra.Command, version string, date time.Time) (name string, roff []byte) {
 	var page bytes.Buffer
 	examples, prose := explain(cmd)
-	fmt.Fprintf(&page, "%% %q 1 %s %q \"berth manual\"\n", strings.ToUpper(slug(cmd)), date.UTC().Format(time.DateOnly), "berth "+version)
+	short, _, _ := strings.Cut(version, "-") // the footer has little room
+	fmt.Fprintf(&page, "%% %q 1 %s %q \"berth manual\"\n", strings.ToUpper(slug(cmd)), date.UTC().Format(time.DateOnly), "berth "+short)
 	fmt.Fprintf(&page, "# NAME\n%s - %s\n\n", slug(cmd), escape(strings.ToLower(cmd.Short[:1])+cmd.Short[1:]))
 	fmt.Fprintf(&page, "# SYNOPSIS\n**%s** \\[*OPTIONS*]%s\n\n", cmd.CommandPath(), escape(strings.TrimPrefix(synopsis(cmd), cmd.CommandPath())))
 	fmt.Fprintf(&page, "# EXAMPLES\n%s\n\n# DESCRIPTION\n%s\n\n", examples, prose)

@@ -157,6 +157,9 @@ func express(s *dialect.Sense, _ dialect.Facts) (commands []string) {
 		s.Add("--open-mode=append")
 	}
 	if s.Isolated {
+		if s.Passed == nil {
+			s.Say(dialect.Environment, dialect.Carried, "as before, the job gets none of the submitter's variables, not even PATH")
+		}
 		if s.Add("--export=%s", cmp.Or(strings.Join(s.Passed, ","), "NONE")); s.Spreads && !s.Stays {
 			commands = append(commands, "export SLURM_EXPORT_ENV=ALL # or srun would pass no variables on")
 		}
