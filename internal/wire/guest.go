@@ -39,8 +39,8 @@ type Welcome struct {
 // Report is what a guest tells its agent.
 type Report struct {
 	Up      *Up
-	Failing bool // as in a [Message]
-	Result  *Result // without Used, whose zeros gob would lose
+	Failing bool         // as in a [Message]
+	Result  *Result      // without Used, whose zeros gob would lose
 	Account proc.Account // with that
 }
 
