@@ -8,7 +8,7 @@ BINARY = bin/berth
 # Go records the commit, but would fail in a clone that git distrusts.
 VCS = $(shell git rev-parse HEAD >/dev/null 2>&1 && echo auto || echo false)
 
-.PHONY: build install dist test test-install conformance test-cluster test-frameworks chaos lint bench fuzz docs clean
+.PHONY: build install dist test test-race test-install conformance test-cluster test-frameworks chaos lint bench fuzz docs clean
 
 build: ## the static binary, bin/berth
 	CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=$(VCS) -ldflags='-s -w' -o $(BINARY) ./cmd/berth
@@ -21,6 +21,10 @@ dist: ## in dist, a tarball, a .deb and an .rpm for each of ARCHS; needs dpkg-de
 
 test: ## as any user, with no scheduler and no GPU; GOFLAGS=-race adds the race detector
 	$(GO) test ./testbed/conformance ./... # the first mostly waits, and so had best not come last
+
+test-race: ## the tests of what runs concurrently, with the race detector
+	CGO_ENABLED=1 $(GO) test -race ./cmd/berth -run 'TestTranscripts/^(run-|launch|stage|stall|time-limit|bad-hardware|submit-local)|Strangers|Kill'
+	CGO_ENABLED=1 $(GO) test -race $(addprefix ./internal/,wire proc stage census output softenv/envpack ledger)
 
 test-install: ## installs from the tarball and from a clone, and runs the main job with each; needs what dist does
 	packaging/test-install

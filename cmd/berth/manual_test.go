@@ -141,7 +141,7 @@ func checkFlags(t *testing.T, line string) {
 		}
 		var words []string
 		for _, word := range call.Args {
-			text, _ := expand.Literal(nil, word) // a substitution stands for nothing
+			text, _ := expand.Literal(&expand.Config{}, word) // a substitution stands for nothing
 			words = append(words, text)
 		}
 		for i, word := range words {
