@@ -86,18 +86,16 @@ func (p *Picker) Pick(gpus []int, count int, taken []bool) (cores []int) {
 		return nil
 	}
 	for tier := range tiers {
-		lists := append(make([][]int, 0, 8), p.spare)
-		if len(gpus) > 0 {
-			lists = lists[:0]
-		}
+		queue := make([][]int, 0, 32) // on the stack, unless there are more turns
 		for _, gpu := range gpus {
-			lists = append(lists, p.choices[gpu][tier])
+			queue = append(queue, p.choices[gpu][tier])
 		}
-		for turn, spent := 0, 0; spent < len(lists) && len(cores) < count; turn = (turn + 1) % len(lists) {
-			if lists[turn] = next(lists[turn]); lists[turn] == nil {
-				spent++
-			} else {
-				spent = 0
+		if len(gpus) == 0 {
+			queue = append(queue, p.spare)
+		}
+		for ; len(queue) > 0 && len(cores) < count; queue = queue[1:] {
+			if rest := next(queue[0]); len(rest) > 0 {
+				queue = append(queue, rest)
 			}
 		}
 	}

@@ -63,14 +63,15 @@ func (a *app) writeSVG(name string, picture ui.Picture) error {
 	if filepath.Ext(name) == ".xml" {
 		return diag.Errorf("--svg would overwrite %s", name).Hint("to draw that dump, write --topology %s", name)
 	}
+	svg := []byte(picture.SVG())
 	if stream := a.streamAt(name); stream != nil {
-		_, err := stream.WriteString(picture.SVG())
+		_, err := stream.Write(svg)
 		return err
 	}
-	if err := spareOtherKinds(name, ".svg", []byte(picture.SVG())); err != nil {
+	if err := spareOtherKinds(name, ".svg", svg); err != nil {
 		return err
 	}
-	if err := os.WriteFile(name, []byte(picture.SVG()), 0o666); err != nil {
+	if err := os.WriteFile(name, svg, 0o666); err != nil {
 		return fmt.Errorf("cannot write %s: %w", name, diag.Cause(err))
 	}
 	return nil
